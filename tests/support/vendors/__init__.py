@@ -1,0 +1,15 @@
+"""Loopback model servers that hold a client to each vendor's wire rules.
+
+    with serve("anthropic", turns(call(("get_order", {"order_id": "A-17"})), say("Shipped."))) as model:
+        ...  # point a client at model.url, with the key "test-key"
+        assert model.refused == []
+
+The rules come from the vendors' documentation and SDKs and from errors that their users have
+published. They have not been compared with the live services.
+"""
+
+from .conversation import Conversation
+from .replies import Usage, call, fault, say, turns
+from .server import KINDS, serve
+
+__all__ = ["KINDS", "Conversation", "Usage", "call", "fault", "say", "serve", "turns"]

@@ -1,0 +1,77 @@
+"""What a script can answer, in terms that belong to no vendor."""
+
+from dataclasses import dataclass
+
+import simplejson
+
+FAULTS = ("rate_limit", "no_credit", "overloaded", "server_error", "bad_request", "error_in_200", "drop")
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Four counts that do not overlap. Each vendor adds them up in its own way."""
+
+    fresh: int = 100
+    cached: int = 0
+    visible: int = 20
+    thinking: int = 0
+
+    @property
+    def input(self):
+        return self.fresh + self.cached
+
+    @property
+    def output(self):
+        return self.visible + self.thinking
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: str  # JSON text, so that no digit passes through a float
+    id: str | None
+
+    def embedded_arguments(self):
+        """For the APIs that send an object and so cannot send broken JSON: that raises here."""
+        simplejson.loads(self.arguments)
+        return simplejson.RawJSON(self.arguments)
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str | None
+    calls: tuple[Call, ...]
+    usage: Usage | None
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    retry_after: float | None
+
+
+DEFAULT_USAGE = Usage()
+
+
+def say(text, usage=DEFAULT_USAGE):
+    return Answer(text, (), usage)
+
+
+def call(*calls, usage=DEFAULT_USAGE, ids=None):
+    """Each call is (name, arguments), the arguments a dict or JSON text to be sent as it is."""
+    made = tuple(
+        Call(name, arguments if isinstance(arguments, str) else simplejson.dumps(arguments), call_id)
+        for (name, arguments), call_id in zip(calls, ids or [None] * len(calls), strict=True)
+    )
+    return Answer(None, made, usage)
+
+
+def fault(kind, retry_after=None):
+    if kind not in FAULTS:
+        raise ValueError(f"Expected one of {', '.join(FAULTS)}; found {kind!r}.")
+    return Fault(kind, retry_after)
+
+
+def turns(*replies):
+    """A script that gives the nth reply on the nth turn, and the last reply from then on."""
+    return lambda conversation: replies[min(conversation.turn, len(replies)) - 1]
