@@ -1,0 +1,1 @@
+"""The engine: it decides and records. docs/architecture.md has the map."""

@@ -1,0 +1,45 @@
+"""What the kernel tells a driver about work that the driver asked for."""
+
+from dataclasses import dataclass, field
+
+from engine.protocol.exact import Json
+
+OK = "OK"
+WORK_FAILED = "WORK_FAILED"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A driver's judgement of a completion, and the variables that it keeps from it."""
+
+    variables: Json
+    outcome: str = OK
+    reason: str = ""  # Goes into history, so it names rules and never values.
+    spends_attempt: bool = False
+
+
+@dataclass(frozen=True)
+class Failed:
+    code: str
+    variables: Json = field(default_factory=dict)
+    business: bool = False
+
+
+@dataclass(frozen=True)
+class Decided:
+    variables: Json
+    outcome: str | None = None
+    comment: str | None = None
+
+
+@dataclass(frozen=True)
+class TimerFired:
+    name: str
+
+
+@dataclass(frozen=True)
+class Retried:
+    incident_type: str
+
+
+Outcome = Verdict | Failed | Decided | TimerFired | Retried
