@@ -1,0 +1,90 @@
+"""An agent node's use of tools, joined with what their servers declare."""
+
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from engine.apl.checking import Checker
+from engine.apl.problems import BARE_TOOL, NO_APPROVERS, UNKNOWN_TOOL
+from engine.apl.shapes import Name, Shape
+from engine.apl.tool_servers import Approvers, PolicyName, Tool, ToolServer
+from engine.protocol.suggest import did_you_mean
+from engine.protocol.wire import Policy, ToolBinding
+
+_STRICTNESS = list(Policy)
+
+
+class _ToolUse(Shape):
+    ref: Name
+    policy: PolicyName | None = None
+    approvers: Approvers = []
+
+    @property
+    def server(self) -> str | None:
+        """None for a bare name, which is never executed."""
+        return self.ref.partition("/")[0] if "/" in self.ref else None
+
+    @property
+    def tool(self) -> str:
+        return self.ref.partition("/")[2]
+
+
+def _as_use(value: Any) -> Any:
+    return {"ref": value} if isinstance(value, str) else value
+
+
+ToolUse = Annotated[_ToolUse, BeforeValidator(_as_use)]
+
+
+def check_tools(uses: list[ToolUse], check: Checker) -> None:
+    servers = check.surroundings.tool_servers
+    seen = set()
+    for index, use in enumerate(uses):
+        here = check.at(index)
+        if use.ref in seen:
+            here.error(f"'{use.ref}' is listed twice.", "Keep one of the two.")
+        elif use.server is None:
+            here.warn(f"'{use.ref}' names no server, so it will never run.", "Write it as SERVER/TOOL.", BARE_TOOL)
+        elif use.server not in servers:
+            remedy = did_you_mean(use.server, servers, "Deploy its tool-server document with or before this one.")
+            here.missing(f"The tool server '{use.server}' is not known here.", remedy, UNKNOWN_TOOL)
+        elif use.tool not in (tools := servers[use.server].tools):
+            remedy = did_you_mean(use.tool, tools, "Add it to the tool server's document.")
+            here.error(f"The tool server '{use.server}' lists no tool '{use.tool}'.", remedy, UNKNOWN_TOOL)
+        else:
+            _check_policy(use, tools[use.tool], here)
+        seen.add(use.ref)
+
+
+def _check_policy(use: ToolUse, tool: Tool, check: Checker) -> None:
+    policy = Policy(use.policy or tool.policy)
+    if _STRICTNESS.index(policy) < _STRICTNESS.index(Policy(tool.policy)):
+        cause = f"'{use.ref}' is {tool.policy} on its server, and a node may only tighten that."
+        check.at("policy").error(cause, "Remove 'policy' here.", UNKNOWN_TOOL)
+    elif policy == Policy.APPROVAL_REQUIRED and not (use.approvers or tool.approvers):
+        check.error(f"'{use.ref}' needs approval, but nobody is named.", "Add 'approvers: [GROUP]'.", NO_APPROVERS)
+    elif policy != Policy.APPROVAL_REQUIRED and use.approvers:
+        cause = f"'{use.ref}' has approvers, but its policy never asks them."
+        check.at("approvers").error(cause, "Add 'policy: approval_required'.", NO_APPROVERS)
+
+
+def bind(use: ToolUse, server: ToolServer, resource_id: str, revision: int) -> ToolBinding:
+    tool = server.tools[use.tool]
+    policy = Policy(use.policy or tool.policy)
+    return ToolBinding(
+        server=server.name,
+        tool=use.tool,
+        policy=policy,
+        # A read that a node tightened has declared no key, so it is never sent twice.
+        idempotency=None if policy == Policy.READ else tool.idempotency or "none",
+        approvers=use.approvers or tool.approvers,
+        url=server.url,
+        credential=server.credential,
+        resource_id=resource_id,
+        resource_revision=revision,
+        input_schema_sha256=tool.input_schema_sha256 and tool.input_schema_sha256.lower(),
+        description=tool.description,
+        approval_sla_hours=tool.approval_sla_hours,
+        idempotency_window_seconds=Decimal(tool.idempotency_window.total_seconds()),
+    )

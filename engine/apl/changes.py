@@ -1,0 +1,71 @@
+"""What the interpreter asks for. A `token` is the key under which the kernel keeps the work."""
+
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from engine.protocol.exact import Json
+
+
+@dataclass(frozen=True)
+class Record:
+    event: str
+    node: str
+    details: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class OpenJob:
+    token: str
+    node: str
+    topic: str
+    attempts: int
+    backoff_ms: int
+
+
+@dataclass(frozen=True)
+class OpenTask:
+    token: str
+    node: str
+    name: str
+    groups: list[str]
+    outcomes: dict[str, bool]  # Each name, and whether it needs a comment.
+    reserved: list[str]  # Variables that the engine writes, and a person may not.
+    form_key: str | None
+    due_in: timedelta | None
+
+
+@dataclass(frozen=True)
+class Escalate:
+    token: str
+    groups: list[str]
+
+
+@dataclass(frozen=True)
+class StartTimer:
+    token: str
+    node: str
+    name: str
+    after: timedelta
+
+
+@dataclass(frozen=True)
+class Withdraw:
+    """Cancel whatever is still open for the token."""
+
+    token: str
+
+
+@dataclass(frozen=True)
+class OpenIncident:
+    token: str
+    node: str
+    type: str
+    message: str
+
+
+@dataclass(frozen=True)
+class End:
+    failed: bool = False
+
+
+Change = Record | OpenJob | OpenTask | Escalate | StartTimer | Withdraw | OpenIncident | End

@@ -1,0 +1,116 @@
+"""Nodes that wait for work, and the boundaries that interrupt them."""
+
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BeforeValidator
+
+from engine.apl.changes import End, StartTimer, Withdraw
+from engine.apl.checking import Checker
+from engine.apl.nodes.base import Exits, Node
+from engine.apl.shapes import Duration, Matching, Shape
+from engine.apl.transition import Token, Transition
+from engine.protocol.outcomes import OK, Failed, Outcome, TimerFired
+from engine.protocol.wire import ERROR_CODE
+
+TIMEOUT, ERROR = "TIMEOUT", "ERROR"
+
+
+class Catch(Shape):
+    code: Annotated[str, Matching(ERROR_CODE, "Use up to 128 letters, digits, _, ., : and -.")] | None = None
+    then: str
+
+
+class Timeout(Shape):
+    after: Duration
+    then: str
+
+
+def _as_catches(value: Any) -> Any:
+    return [{"then": value}] if isinstance(value, str) else value
+
+
+class Activity(Node):
+    suffixes: ClassVar[tuple[str, ...]] = (*Node.suffixes, "outcome", "error_code")
+
+    on_error: Annotated[list[Catch], BeforeValidator(_as_catches)] = []
+    on_timeout: Timeout | None = None
+
+    def exits(self) -> Exits:
+        yield from super().exits()
+        for index, catch in enumerate(self.on_error):
+            yield ("on_error", index, "then"), catch.then
+        if self.on_timeout:
+            yield ("on_timeout", "then"), self.on_timeout.then
+
+    def check(self, check: Checker) -> None:
+        self.check_way_out(check)
+        seen = set()
+        for index, catch in enumerate(self.on_error):
+            if catch.code in seen:
+                what = f"the code {catch.code}" if catch.code else "every other code"
+                check.at("on_error", index).error(f"Another entry already catches {what}.", "Keep one of the two.")
+            seen.add(catch.code)
+
+    def check_way_out(self, check: Checker) -> None:
+        super().check(check)
+
+    @property
+    def has_boundaries(self) -> bool:
+        return bool(self.on_error or self.on_timeout)
+
+    @property
+    def has_timers(self) -> bool:
+        return self.on_timeout is not None
+
+    def open(self, step: Transition, token: Token) -> None:
+        """Ask for the work that this node waits for."""
+        raise NotImplementedError
+
+    def finish(self, step: Transition, token: Token, outcome: Outcome) -> None:
+        """Take any outcome but a failure or the timeout."""
+        raise NotImplementedError
+
+    def enter(self, step: Transition, token: Token) -> None:
+        self.open(step, token)
+        if self.on_timeout:
+            step.ask(StartTimer(token.id, self.id, TIMEOUT, self.on_timeout.after))
+
+    def resume(self, step: Transition, token: Token, outcome: Outcome) -> None:
+        if isinstance(outcome, Failed):
+            self.fail(step, token, outcome)
+        elif self.on_timeout and outcome == TimerFired(TIMEOUT):
+            self.take_boundary(step, token, TIMEOUT, self.on_timeout.then)
+        else:
+            self.finish(step, token, outcome)
+
+    def fail(self, step: Transition, token: Token, failure: Failed) -> None:
+        targets = {catch.code: catch.then for catch in self.on_error}
+        target = targets.get(failure.code) or targets.get(None)
+        step.variables |= failure.variables
+        if target:
+            step.variables[self.variable("error_code")] = failure.code
+            self.take_boundary(step, token, ERROR, target, code=failure.code)
+        elif failure.business:
+            step.consume(token)
+            step.ask(End(failed=True))
+        else:
+            step.handled = False
+
+    def take_boundary(self, step: Transition, token: Token, kind: str, target: str, **why: str) -> None:
+        step.ask(Withdraw(token.id))
+        step.variables[self.variable("outcome")] = kind
+        step.record(token, "BOUNDARY_TAKEN", kind=kind, to=target, **why)
+        step.move(token, target, route={"kind": kind, **why})
+
+    def succeed(self, step: Transition, token: Token, target: str | None, named: str | None = None) -> None:
+        if self.has_timers:
+            step.ask(Withdraw(token.id))
+        if named or self.has_boundaries:
+            step.variables[self.variable("outcome")] = named or OK
+        self.clear(step, "error_code")
+        step.move(token, target, **({"route": {"kind": "OUTCOME", "code": named}} if named else {}))
+
+    def clear(self, step: Transition, suffix: str) -> None:
+        """An earlier pass's note must not be read as this one's."""
+        if self.variable(suffix) in step.variables:
+            step.variables[self.variable(suffix)] = None

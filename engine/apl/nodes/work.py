@@ -1,0 +1,32 @@
+"""Work for one's own workers."""
+
+from typing import ClassVar
+
+from engine.apl.changes import OpenJob
+from engine.apl.checking import Checker
+from engine.apl.nodes.boundaries import Activity
+from engine.apl.shapes import Name
+from engine.apl.transition import Token, Transition
+from engine.protocol.outcomes import Outcome, Verdict
+from engine.protocol.wire import AGENT_TOPIC
+
+ATTEMPTS, BACKOFF_MS = 3, 2000
+
+
+class EngineTask(Activity):
+    writes_anything: ClassVar[bool] = True
+
+    service: Name
+
+    def check(self, check: Checker) -> None:
+        super().check(check)
+        if self.service == AGENT_TOPIC:
+            check.at("service").error(f"{AGENT_TOPIC} is the topic of agent nodes.", "Use 'type: agent'.")
+
+    def open(self, step: Transition, token: Token) -> None:
+        step.ask(OpenJob(token.id, self.id, self.service, ATTEMPTS, BACKOFF_MS))
+
+    def finish(self, step: Transition, token: Token, outcome: Outcome) -> None:
+        assert isinstance(outcome, Verdict)
+        step.variables |= outcome.variables
+        self.succeed(step, token, self.next)
