@@ -1,0 +1,1 @@
+"""Projects, principals, tokens and secrets: who may do what."""

@@ -1,0 +1,1 @@
+"""The kernel: Runs with their Jobs, Tasks, timers, Incidents and history. It knows no process graph."""

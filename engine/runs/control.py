@@ -1,0 +1,47 @@
+"""An operator's hand on a whole Run: suspend, resume, cancel, fail, and correct variables."""
+
+from uuid import UUID
+
+from engine.access.models import Principal
+from engine.access.permissions import May
+from engine.protocol.exact import Json, printable
+from engine.runs import work
+from engine.runs.models import Job, JobState, Status
+from engine.runs.unit import command
+
+
+def set_suspended(actor: Principal, project_id: UUID, run_id: UUID, suspended: bool) -> None:
+    with command(actor, May.OPERATE, project_id) as tx:
+        unit = tx.lock(run_id)
+        unit.require_live()
+        status = Status.SUSPENDED if suspended else Status.ACTIVE
+        if unit.run.status == status:
+            return
+        unit.run.status = status
+        unit.record("PROCESS_SUSPENDED" if suspended else "PROCESS_RESUMED")
+        for job in [] if suspended else unit.find(Job, state=JobState.OPEN):
+            job.due_at = max(job.due_at or unit.now, unit.now)  # Wakes the workers.
+
+
+def cancel(actor: Principal, project_id: UUID, run_id: UUID, reason: str | None = None) -> None:
+    _end(actor, May.OPERATE, project_id, run_id, Status.CANCELLED, reason)
+
+
+def fail(actor: Principal, project_id: UUID, run_id: UUID) -> None:
+    _end(actor, May.CONTROL, project_id, run_id, Status.FAILED, None)
+
+
+def _end(actor: Principal, permission: May, project_id: UUID, run_id: UUID, status: Status, reason: str | None) -> None:
+    with command(actor, permission, project_id) as tx:
+        unit = tx.lock(run_id)
+        unit.require_live()
+        unit.run.note = unit.payloads.seal(reason)
+        work.end(unit, status)
+
+
+def set_variables(actor: Principal, project_id: UUID, run_id: UUID, changes: Json) -> None:
+    with command(actor, May.OPERATE, project_id) as tx:
+        unit = tx.lock(run_id)
+        unit.require_live()
+        unit.variables = unit.variables | changes
+        unit.record("VARIABLES_UPDATED", names=[printable(name) for name in changes])

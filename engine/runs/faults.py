@@ -1,0 +1,34 @@
+"""A row that crashes the code which takes it must not block the rows behind it."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import InterfaceError, OperationalError
+
+from engine.access.clock import Now
+from engine.runs.models import Job, Timer
+
+log = logging.getLogger(__name__)
+
+POSTPONEMENT = timedelta(minutes=1)
+
+
+class Unworkable(Exception):
+    def __init__(self, model: type[Job | Timer], row_id: UUID) -> None:
+        super().__init__(f"{model.__name__} {row_id}")
+        self.model, self.row_id = model, row_id
+
+
+@contextmanager
+def postponing() -> Iterator[None]:
+    """Use outside the command, so that its changes are rolled back first."""
+    try:
+        yield
+    except Unworkable as fault:
+        if isinstance(fault.__cause__, OperationalError | InterfaceError):
+            raise fault.__cause__ from None
+        log.exception("%s is postponed, because taking it failed", fault)
+        fault.model._default_manager.filter(id=fault.row_id, due_at__lte=Now()).update(due_at=Now() + POSTPONEMENT)

@@ -1,0 +1,80 @@
+"""An operator's answer to an Incident."""
+
+from typing import Annotated, Literal
+from uuid import UUID
+
+from pydantic import Field
+
+from engine.access.models import Principal
+from engine.access.permissions import May
+from engine.protocol.errors import NotFound, Refused
+from engine.protocol.outcomes import WORK_FAILED, Retried
+from engine.protocol.wire import Label, Message
+from engine.runs import hooks, leases, reports, work
+from engine.runs.models import Incident, Job, JobState
+from engine.runs.unit import Unit, command
+
+RETRIED = "RETRIED"
+
+
+class Retry(Message):
+    model: Label | None = None
+    reason: Annotated[str, Field(max_length=4000)] | None = None
+    tool_outcome: Literal["PERFORMED", "NOT_PERFORMED"] | None = None
+    accept_change: bool = False
+
+
+def retry(actor: Principal, project_id: UUID, run_id: UUID, incident_id: UUID, answer: Retry) -> None:
+    with command(actor, May.OPERATE, project_id) as tx:
+        unit, incident = tx.lock_owner(Incident, incident_id)
+        if incident.run_id != run_id:
+            raise NotFound(f"Instance {run_id} has no incident {incident_id}.")
+        if incident.resolved_at:
+            raise Refused(f"This incident is already resolved ({incident.resolution}).")
+        _retry(unit, incident, answer, None)
+
+
+def set_retries(actor: Principal, project_id: UUID, job_id: UUID, retries: int, answer: Retry) -> None:
+    leases.check_range("retries", retries, 1, 1000)
+    with command(actor, May.OPERATE, project_id) as tx:
+        unit, job = tx.lock_owner(Job, job_id)
+        stopping = unit.find(Incident, job_id=job.id, resolved_at=None)
+        if any(incident.type != WORK_FAILED for incident in stopping):
+            raise Refused(f"This job has a {stopping[0].type} incident. Answer that first.")
+        if not stopping and (answer.model or job.state not in (JobState.OPEN, JobState.LOCKED)):
+            raise Refused(
+                f"This job is {job.state}. Only a failed job takes another model, and no finished one retries."
+            )
+        job.retries = retries
+        unit.record("EXTERNAL_TASK_RETRIES_SET", job.activity, jobId=str(job.id), retries=retries)
+        for incident in stopping:
+            _retry(unit, incident, answer, retries)
+
+
+def _retry(unit: Unit, incident: Incident, answer: Retry, retries: int | None) -> None:
+    if not incident.outlives_work:
+        unit.require_active()
+    job = unit.get(Job, incident.job_id) if incident.job_id else None
+    if job and job.tally is not None:
+        resolution = hooks.journal.answer(unit, incident, answer)
+    elif answer.model or answer.tool_outcome or answer.accept_change:
+        raise Refused(f"This {incident.type} incident takes a plain retry.")
+    else:
+        resolution = RETRIED
+    incident.note = unit.payloads.seal(answer.reason)
+    work.resolve(unit, incident, resolution)
+    if job is None:
+        work.withdraw(unit, key=incident.key)
+        hooks.driver(unit.run).resume(unit, incident.key, Retried(incident.type))
+    elif incident.type == WORK_FAILED:
+        job.retries, job.deferrals = retries or job.max_attempts, 0
+        reports.next_attempt(unit, job)
+    else:
+        go_on(unit, job)
+
+
+def go_on(unit: Unit, job: Job) -> None:
+    """Resume the same attempt, once nothing stops the Job any more."""
+    if job.state == JobState.FAILED and not unit.find(Incident, job_id=job.id, resolved_at=None):
+        job.retries = max(1, job.retries)
+        work.reopen(unit, job)

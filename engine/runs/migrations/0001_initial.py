@@ -1,0 +1,358 @@
+from decimal import Decimal
+
+import django.db.models.deletion
+from django.conf import settings
+from django.db import migrations, models
+
+import engine.access.models
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [("access", "0001_initial"), migrations.swappable_dependency(settings.AUTH_USER_MODEL)]
+
+    operations = [
+        migrations.CreateModel(
+            name="Reply",
+            fields=[
+                ("key", models.TextField(primary_key=True, serialize=False)),
+                ("request", models.TextField()),
+                ("status", models.IntegerField()),
+                ("body", models.BinaryField()),
+                ("created_at", models.DateTimeField(db_index=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Registration",
+            fields=[
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                ("topic", models.TextField()),
+                ("model_names", models.JSONField(default=list)),
+                ("registered_at", models.DateTimeField()),
+                (
+                    "principal",
+                    models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to=settings.AUTH_USER_MODEL),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, to="access.project"),
+                ),
+            ],
+            options={"abstract": False},
+        ),
+        migrations.CreateModel(
+            name="Run",
+            fields=[
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                ("driver", models.TextField()),
+                ("definition_id", models.UUIDField()),
+                ("definition_key", models.TextField()),
+                ("definition_name", models.TextField()),
+                ("definition_version", models.IntegerField()),
+                (
+                    "status",
+                    models.TextField(
+                        choices=[
+                            ("ACTIVE", "Active"),
+                            ("SUSPENDED", "Suspended"),
+                            ("COMPLETED", "Completed"),
+                            ("FAILED", "Failed"),
+                            ("CANCELLED", "Cancelled"),
+                        ],
+                        default="ACTIVE",
+                    ),
+                ),
+                ("started_by", models.TextField()),
+                ("started_at", models.DateTimeField()),
+                ("ended_at", models.DateTimeField(null=True)),
+                ("trace_parent", models.TextField(default="")),
+                ("sealed_key", models.BinaryField()),
+                ("state", models.JSONField(default=dict)),
+                ("variables", models.BinaryField()),
+                ("note", models.BinaryField(null=True)),
+                ("events", models.IntegerField(default=0)),
+                ("calls", models.IntegerField(default=0)),
+                ("cost_usd", models.DecimalField(decimal_places=12, default=Decimal("0"), max_digits=30)),
+                ("unpriced_calls", models.IntegerField(default=0)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="access.project",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Job",
+            fields=[
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                ("key", models.TextField()),
+                ("activity", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                ("topic", models.TextField()),
+                (
+                    "state",
+                    models.TextField(
+                        choices=[
+                            ("OPEN", "Open"),
+                            ("LOCKED", "Locked"),
+                            ("AWAITING_APPROVAL", "Awaiting Approval"),
+                            ("FAILED", "Failed"),
+                            ("COMPLETED", "Completed"),
+                            ("BPMN_ERROR", "Bpmn Error"),
+                            ("CANCELLED", "Cancelled"),
+                        ],
+                        default="OPEN",
+                    ),
+                ),
+                ("due_at", models.DateTimeField(null=True)),
+                ("lease", models.IntegerField(default=0)),
+                ("worker_id", models.TextField(default="")),
+                ("holder_id", models.UUIDField(null=True)),
+                ("reports", models.JSONField(default=dict)),
+                ("max_attempts", models.IntegerField()),
+                ("backoff_ms", models.IntegerField()),
+                ("attempt", models.IntegerField(default=1)),
+                ("retries", models.IntegerField()),
+                ("deferrals", models.IntegerField(default=0)),
+                ("error", models.BinaryField(null=True)),
+                ("model", models.TextField(default="")),
+                ("agent", models.JSONField(null=True)),
+                ("tally", models.JSONField(null=True)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="access.project",
+                    ),
+                ),
+                ("run", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="runs.run")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Incident",
+            fields=[
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                ("key", models.TextField()),
+                ("activity", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                ("type", models.TextField()),
+                ("code", models.TextField(default="")),
+                ("message", models.BinaryField()),
+                ("call_id", models.UUIDField(null=True)),
+                ("details", models.JSONField(default=dict)),
+                ("outlives_work", models.BooleanField(default=False)),
+                ("resolved_at", models.DateTimeField(null=True)),
+                ("resolution", models.TextField(default="")),
+                ("note", models.BinaryField(null=True)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="access.project",
+                    ),
+                ),
+                ("job", models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, to="runs.job")),
+                ("run", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="runs.run")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Event",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "run", "number", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("number", models.IntegerField()),
+                ("at", models.DateTimeField()),
+                ("actor", models.TextField()),
+                ("type", models.TextField()),
+                ("activity", models.TextField()),
+                ("details", models.JSONField()),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="access.project",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="history",
+                        to="runs.run",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Task",
+            fields=[
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                ("key", models.TextField()),
+                ("activity", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                (
+                    "kind",
+                    models.TextField(choices=[("USER", "User"), ("TOOL_APPROVAL", "Tool Approval")], default="USER"),
+                ),
+                ("name", models.TextField()),
+                (
+                    "status",
+                    models.TextField(
+                        choices=[
+                            ("AVAILABLE", "Available"),
+                            ("CLAIMED", "Claimed"),
+                            ("COMPLETED", "Completed"),
+                            ("FAILED", "Failed"),
+                            ("CANCELLED", "Cancelled"),
+                        ],
+                        default="AVAILABLE",
+                    ),
+                ),
+                ("groups", models.JSONField()),
+                ("outcomes", models.JSONField(default=list)),
+                ("reserved", models.JSONField(default=list)),
+                ("form_key", models.TextField(default="")),
+                ("call_id", models.UUIDField(null=True)),
+                ("due_at", models.DateTimeField(null=True)),
+                ("escalated_at", models.DateTimeField(null=True)),
+                ("ended_at", models.DateTimeField(null=True)),
+                ("outcome", models.TextField(default="")),
+                ("comment", models.BinaryField(null=True)),
+                (
+                    "assignee",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.PROTECT, to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="access.project",
+                    ),
+                ),
+                ("run", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="runs.run")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Timer",
+            fields=[
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                ("key", models.TextField()),
+                ("activity", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                ("name", models.TextField()),
+                ("due_at", models.DateTimeField(null=True)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="access.project",
+                    ),
+                ),
+                ("run", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="runs.run")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Presence",
+            fields=[
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                ("topic", models.TextField()),
+                ("worker_id", models.TextField()),
+                ("seen_at", models.DateTimeField()),
+                ("success_at", models.DateTimeField(null=True)),
+                ("error_at", models.DateTimeField(null=True)),
+                ("error", models.TextField(default="")),
+                ("failures", models.IntegerField(default=0)),
+                (
+                    "principal",
+                    models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to=settings.AUTH_USER_MODEL),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, to="access.project"),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("principal", "project", "topic"), name="one_presence_per_topic", nulls_distinct=False
+                    )
+                ]
+            },
+        ),
+        migrations.AddIndex(
+            model_name="run", index=models.Index(fields=["project", "status", "-id"], name="run_by_status")
+        ),
+        migrations.AddConstraint(
+            model_name="run",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    models.Q(("ended_at", None), ("status__in", ["ACTIVE", "SUSPENDED"])),
+                    models.Q(
+                        models.Q(("status__in", ["ACTIVE", "SUSPENDED"]), _negated=True),
+                        models.Q(("ended_at", None), _negated=True),
+                    ),
+                    _connector="OR",
+                ),
+                name="run_ended_exactly_when_timed",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("due_at__isnull", False)), fields=["topic", "due_at"], name="job_due"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="job",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    models.Q(("due_at__isnull", False), ("state__in", ["OPEN", "LOCKED"])),
+                    models.Q(models.Q(("state__in", ["OPEN", "LOCKED"]), _negated=True), ("due_at", None)),
+                    _connector="OR",
+                ),
+                name="job_due_exactly_when_claimable",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="incident",
+            index=models.Index(
+                condition=models.Q(("resolved_at", None)), fields=["project", "id"], name="incident_open"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task", index=models.Index(fields=["project", "status", "id"], name="task_by_status")
+        ),
+        migrations.AddIndex(
+            model_name="timer",
+            index=models.Index(condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="timer_due"),
+        ),
+    ]

@@ -1,0 +1,32 @@
+"""Every value of a Run is exact JSON, sealed under that Run's own key. Dropping the key erases the Run."""
+
+import hmac
+import os
+from typing import Any
+
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from engine.access import sealing
+from engine.protocol import exact
+from engine.runs.models import Run
+
+
+def new_key(run: Run) -> bytes:
+    return sealing.seal(os.urandom(64), run.id.bytes)
+
+
+class Payloads:
+    def __init__(self, run: Run) -> None:
+        self._context = run.id.bytes
+        secret = sealing.unseal(run.sealed_key, self._context)
+        self._cipher, self._digest_key = AESGCM(secret[:32]), secret[32:]
+
+    def seal(self, value: Any) -> bytes:
+        return sealing.seal(exact.dumps(value).encode(), self._context, self._cipher)
+
+    def open(self, sealed: bytes | memoryview | None) -> Any:
+        return None if sealed is None else exact.loads(sealing.unseal(sealed, self._context, self._cipher))
+
+    def digest(self, value: Any) -> str:
+        """Keyed, because a plain hash of a short value is the value to anyone who can guess."""
+        return hmac.digest(self._digest_key, exact.canonical(value), "sha256").hex()

@@ -1,0 +1,119 @@
+"""How a lease ends well or badly: completion, failure, deferral and business error."""
+
+from engine.access.models import Principal
+from engine.access.permissions import May
+from engine.protocol import exact
+from engine.protocol.outcomes import WORK_FAILED, Failed
+from engine.protocol.wire import BusinessFailure, Completion, Failure, Fetch, Lease, LockedJob, Report
+from engine.runs import hooks, leases, work
+from engine.runs.models import Job, JobState
+from engine.runs.unit import Unit, command
+
+FREE_DEFERRALS = 12
+MAX_DEFERRAL_MS = 15 * 60_000
+MAX_MESSAGE, MAX_TRACE = 4000, 65_536
+
+
+def report(
+    actor: Principal, lease: Lease, report: Report, then: tuple[Fetch, leases.Grants] | None = None
+) -> LockedJob | None:
+    with command(actor, May.WORK) as tx:
+        unit, job = tx.lock_owner(Job, lease.job_id)
+        if _is_repeat(unit, job, lease, report):
+            return None
+        leases.require_lease(unit, job, lease)
+        unit.require_active()
+        job.reports = job.reports | {str(job.lease): report.operation}
+        match report:
+            case Completion():
+                _complete(unit, job, report)
+            case Failure():
+                _fail(unit, job, report)
+            case BusinessFailure():
+                _raise_business_error(unit, job, report)
+        return leases.claim_next(unit, *then) if then else None
+
+
+def _is_repeat(unit: Unit, job: Job, lease: Lease, report: Report) -> bool:
+    """A report's reply is empty, so giving the first reply again is doing nothing."""
+    if lease.number is None and isinstance(report, Completion) and job.state == JobState.COMPLETED:
+        return True
+    number = lease.number or (job.lease if leases.is_latest_holder(unit, job, lease) else None)
+    return bool(job.reports.get(str(number)) == report.operation)
+
+
+def _record(unit: Unit, job: Job, event: str, report: Report, **details: object) -> None:
+    if not isinstance(report, BusinessFailure) and report.agent:
+        job.agent = details["agent"] = report.agent.to_wire(nulls=False)
+    identity = {"jobId": str(job.id), "workerId": job.worker_id, "attempt": job.attempt}
+    unit.record(f"EXTERNAL_TASK_{event}", job.activity, **identity, **details)
+
+
+def _stopped_by_write(unit: Unit, job: Job, report: Report, *, last_chance: bool) -> bool:
+    metadata = None if isinstance(report, BusinessFailure) else report.agent
+    return job.tally is not None and hooks.journal.lease_ended(unit, job, metadata, last_chance)
+
+
+def _complete(unit: Unit, job: Job, completion: Completion) -> None:
+    driver = hooks.driver(unit.run)
+    verdict = driver.judge(unit, job, completion.variables or {})
+    judged = {"agentOutcome": verdict.outcome, "outcomeReason": verdict.reason} if job.tally is not None else {}
+    if verdict.spends_attempt:
+        _record(unit, job, "OUTPUT_REJECTED", completion, **judged)
+        _keep_error(unit, job, f"{verdict.outcome}: {verdict.reason}", None)
+        job.retries = max(0, job.retries - 1)
+        _retry_or_give_up(unit, job, completion, job.backoff_ms, None)
+    elif not _stopped_by_write(unit, job, completion, last_chance=True):
+        _record(unit, job, "COMPLETED", completion, **judged)
+        work.retire(unit, job, JobState.COMPLETED)
+        driver.resume(unit, job.key, verdict)
+
+
+def _fail(unit: Unit, job: Job, failure: Failure) -> None:
+    _keep_error(unit, job, failure.error_message, failure.error_details)
+    delay = failure.retry_timeout or 0
+    if failure.deferred and not failure.error_code:
+        job.deferrals += 1
+        delay = min(MAX_DEFERRAL_MS, max(delay, max(1000, job.backoff_ms) << min(job.deferrals - 1, 20)))
+        if job.deferrals <= FREE_DEFERRALS:
+            _record(unit, job, "DEFERRED", failure, deferrals=job.deferrals, delayMs=delay)
+            if not _stopped_by_write(unit, job, failure, last_chance=False):
+                work.reopen(unit, job, delay)
+            return
+        job.retries = max(0, job.retries - 1)
+    elif failure.retries is not None and not failure.error_code:
+        job.retries = failure.retries
+    _record(unit, job, "FAILED", failure, retries=job.retries, errorCode=failure.error_code)
+    _retry_or_give_up(unit, job, failure, delay, failure.error_code)
+
+
+def _keep_error(unit: Unit, job: Job, message: str | None, trace: str | None) -> None:
+    job.error = unit.payloads.seal({"message": (message or "")[:MAX_MESSAGE], "trace": (trace or "")[:MAX_TRACE]})
+
+
+def _retry_or_give_up(unit: Unit, job: Job, report: Report, delay_ms: int, code: str | None) -> None:
+    final = code is not None or job.retries == 0
+    if _stopped_by_write(unit, job, report, last_chance=final):
+        return
+    if not final:
+        next_attempt(unit, job, delay_ms)
+    elif not hooks.driver(unit.run).resume(unit, job.key, Failed(code or WORK_FAILED)):
+        work.park(job, JobState.FAILED)
+        cause = exact.printable(unit.payloads.open(job.error)["message"]) or "The worker gave no reason."
+        message = f"{code}: {cause}" if code else f"No attempts are left. {cause}"
+        work.open_incident(unit, job.key, job.activity, WORK_FAILED, message, code=code or "", job_id=job.id)
+
+
+def next_attempt(unit: Unit, job: Job, delay_ms: int = 0) -> None:
+    # A fresh conversation would forget a write that is under way, or a person's yes.
+    if job.tally is None or not hooks.journal.write_pending(unit, job, sent_only=False):
+        job.attempt += 1
+    work.reopen(unit, job, delay_ms)
+
+
+def _raise_business_error(unit: Unit, job: Job, failure: BusinessFailure) -> None:
+    _keep_error(unit, job, failure.error_message, None)
+    _record(unit, job, "BPMN_ERROR", failure, errorCode=failure.error_code)
+    if not _stopped_by_write(unit, job, failure, last_chance=True):
+        work.retire(unit, job, JobState.BPMN_ERROR)
+        hooks.driver(unit.run).resume(unit, job.key, Failed(failure.error_code, failure.variables or {}, business=True))

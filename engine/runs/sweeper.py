@@ -1,0 +1,63 @@
+"""What time alone changes: timers fire, leases run out, and stored replies grow old.
+
+Any number of sweepers may run. Each looks again under the Run's lock before it acts.
+"""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import TypeVar
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from engine.access.clock import Now
+from engine.access.permissions import ENGINE, May
+from engine.protocol.outcomes import TimerFired
+from engine.runs import hooks, leases
+from engine.runs.faults import Unworkable, postponing
+from engine.runs.models import UNFINISHED_JOB, Job, JobState, Reply, Status, Timer
+from engine.runs.unit import Unit, command
+
+D = TypeVar("D", Job, Timer)
+
+BATCH = 200
+REPLY_LIFETIME = timedelta(hours=24)
+SLIP = timedelta(seconds=5)
+
+
+def sweep() -> int:
+    """Returns how many rows were due."""
+    expired = _each_due(Job.objects.filter(state=JobState.LOCKED), leases.expire)
+    return expired + _each_due(Timer.objects.filter(run__status=Status.ACTIVE), _fire)
+
+
+def forget_replies() -> None:
+    Reply.objects.filter(created_at__lt=Now() - REPLY_LIFETIME).delete()
+
+
+def _each_due(rows: QuerySet[D], act: Callable[[Unit, D], None]) -> int:
+    due: list[tuple[UUID, object]] = list(
+        rows.filter(due_at__lte=Now()).order_by("due_at").values_list("id", "due_at")[:BATCH]
+    )
+    for row_id, due_at in due:
+        with postponing():
+            try:
+                with command(ENGINE, May.OPERATE) as tx:
+                    unit, row = tx.lock_owner(rows.model, row_id)
+                    if row.due_at == due_at:
+                        act(unit, row)
+            except Exception as error:
+                raise Unworkable(rows.model, row_id) from error
+    return len(due)
+
+
+def _fire(unit: Unit, timer: Timer) -> None:
+    if unit.run.status != Status.ACTIVE:
+        return
+    # Moving on while a write may have happened invites the next step to repeat it.
+    jobs = [job for job in unit.find(Job, key=timer.key, state=UNFINISHED_JOB) if job.tally is not None]
+    if any(hooks.journal.write_pending(unit, job, sent_only=True) for job in jobs):
+        timer.due_at = unit.now + SLIP
+        return
+    timer.due_at = None
+    hooks.driver(unit.run).resume(unit, timer.key, TimerFired(timer.name))

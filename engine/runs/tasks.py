@@ -1,0 +1,115 @@
+"""Work for people: claiming a Task, and deciding it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from engine.access.models import Principal
+from engine.access.permissions import WORKER, May, allowed, authorize, groups_of
+from engine.protocol.errors import Denied, Refused, WorkRetired
+from engine.protocol.exact import Json
+from engine.protocol.outcomes import WORK_FAILED, Decided, Failed
+from engine.runs import hooks, work
+from engine.runs.models import Task, TaskStatus
+from engine.runs.unit import Unit, command
+
+MAX_COMMENT = 4000
+
+
+def visible_to(actor: Principal, project_id: UUID) -> QuerySet[Task]:
+    """The Tasks that are, or were, this person's to do."""
+    authorize(actor, May.DO_TASKS, project_id)
+    mine = Q(groups__has_any_keys=sorted(groups_of(actor))) | Q(assignee=actor)
+    return Task.objects.filter(mine, project_id=project_id).select_related("run", "assignee")
+
+
+def obstacle(actor: Principal, task: Task) -> Refused | None:
+    """Why this person cannot act on this Task now, if anything stands in the way."""
+    if task.kind == Task.Kind.TOOL_APPROVAL and WORKER in groups_of(actor):
+        return Denied("A worker may never decide an approval. Use a token without the worker group.")
+    if groups_of(actor).isdisjoint(task.groups) or not allowed(actor, May.DO_TASKS):
+        return Denied(f"This task is for {' or '.join(task.groups)}, and '{actor.name}' is not a member.")
+    if task.status == TaskStatus.CANCELLED:
+        return WorkRetired("This task was withdrawn, because its step timed out or its instance ended.")
+    if task.assignee_id is None or (task.is_open and task.assignee_id == actor.id):
+        return None
+    name = Principal.objects.get(id=task.assignee_id).name
+    if task.is_open:
+        return Denied(f"'{name}' has claimed this task, and must release it first.")
+    return Refused(f"'{name}' has already finished this task{f' ({task.outcome})' if task.outcome else ''}.")
+
+
+@contextmanager
+def _acting_on(actor: Principal, project_id: UUID, task_id: UUID) -> Iterator[tuple[Unit, Task]]:
+    with command(actor, May.DO_TASKS, project_id) as tx:
+        unit, task = tx.lock_owner(Task, task_id)
+        if refusal := obstacle(actor, task):
+            raise refusal
+        unit.require_active()
+        yield unit, task
+
+
+def claim(actor: Principal, project_id: UUID, task_id: UUID) -> None:
+    with _acting_on(actor, project_id, task_id) as (unit, task):
+        task.status, task.assignee_id = TaskStatus.CLAIMED, actor.id
+        unit.record("TASK_CLAIMED", task.activity, taskId=str(task.id))
+
+
+def unclaim(actor: Principal, project_id: UUID, task_id: UUID) -> None:
+    with _acting_on(actor, project_id, task_id) as (unit, task):
+        task.status, task.assignee_id = TaskStatus.AVAILABLE, None
+        unit.record("TASK_UNCLAIMED", task.activity, taskId=str(task.id))
+
+
+def finish(
+    actor: Principal,
+    project_id: UUID,
+    task_id: UUID,
+    *,
+    outcome: str | None = None,
+    comment: str | None = None,
+    variables: Json | None = None,
+) -> None:
+    """Complete a plain Task, or decide one that has outcomes."""
+    comment = (comment or "").replace("\r\n", "\n").strip() or None
+    with _acting_on(actor, project_id, task_id) as (unit, task):
+        _check_answer(task, outcome, comment, variables or {})
+        _close(unit, task, TaskStatus.COMPLETED)
+        task.outcome, task.comment = outcome or "", unit.payloads.seal(comment)
+        unit.record("TASK_COMPLETED", task.activity, taskId=str(task.id), kind=task.kind, outcome=outcome)
+        if task.kind == Task.Kind.TOOL_APPROVAL:
+            hooks.journal.approval_decided(unit, task, comment)
+        else:
+            hooks.driver(unit.run).resume(unit, task.key, Decided(variables or {}, outcome, comment))
+
+
+def _check_answer(task: Task, outcome: str | None, comment: str | None, variables: Json) -> None:
+    needs_comment = dict(task.outcomes)
+    if needs_comment and outcome not in needs_comment:
+        raise Refused(f"This task takes a decision, one of: {', '.join(needs_comment)}.")
+    if outcome is not None and not needs_comment:
+        raise Refused("This task has no outcomes. Complete it instead.")
+    if needs_comment.get(outcome) and not comment:
+        raise Refused(f"Say why: '{outcome}' needs a comment.")
+    if comment and len(comment) > MAX_COMMENT:
+        raise Refused(f"The comment has {len(comment)} characters. Shorten it to {MAX_COMMENT}.")
+    if variables and task.kind == Task.Kind.TOOL_APPROVAL:
+        raise Refused("An approval covers the call exactly as it was proposed, and takes no variables.")
+    if taken := sorted(variables.keys() & task.reserved):
+        raise Refused(f"The engine sets {' and '.join(taken)} itself. Leave that out.")
+
+
+def fail(actor: Principal, project_id: UUID, task_id: UUID) -> None:
+    with _acting_on(actor, project_id, task_id) as (unit, task):
+        if task.kind == Task.Kind.TOOL_APPROVAL:
+            raise Refused("An approval cannot fail. Reject it, with a comment.")
+        _close(unit, task, TaskStatus.FAILED)
+        unit.record("TASK_FAILED", task.activity, taskId=str(task.id))
+        if not hooks.driver(unit.run).resume(unit, task.key, Failed(WORK_FAILED)):
+            work.open_incident(unit, task.key, task.activity, WORK_FAILED, f"'{actor.name}' marked the task as failed.")
+
+
+def _close(unit: Unit, task: Task, status: TaskStatus) -> None:
+    task.status, task.assignee_id, task.ended_at = status, unit.tx.actor.id, unit.now

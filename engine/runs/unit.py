@@ -1,0 +1,171 @@
+"""The one commit path: lock a Run, change it in memory, and write state and history together.
+
+    with command(actor, May.OPERATE) as tx:
+        unit, job = tx.lock_owner(Job, job_id)
+        job.retries = 3
+        unit.record("EXTERNAL_TASK_RETRIES_SET", job.activity)
+
+Rows that a Unit hands out are saved when the command ends. Assign a new value to a JSON field;
+a change made in place is not noticed. No network call belongs inside a command.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cached_property
+from typing import Any, TypeVar, cast
+from uuid import UUID
+
+from django.db import transaction
+
+from engine.access.models import Principal, Row
+from engine.access.permissions import May, authorize
+from engine.protocol.errors import SUSPENDED, NotFound, Refused
+from engine.protocol.exact import Json
+from engine.runs import payloads, rows
+from engine.runs.models import Job, JobState, Owned, Run, Status
+
+R = TypeVar("R", bound=Row)
+W = TypeVar("W", bound=Owned)
+
+
+class Command:
+    def __init__(self, actor: Principal, project_id: UUID | None) -> None:
+        self.actor = actor
+        self.project_id = project_id
+        self.units: dict[UUID, Unit] = {}
+
+    def create(self, run: Run) -> "Unit":
+        run.started_at, run.started_by, run.sealed_key = rows.now(), self.actor.name, payloads.new_key(run)
+        unit = self.units[run.id] = Unit(self, run, run.started_at, new=True)
+        unit.variables = {}
+        return unit
+
+    def lock(self, run_id: UUID) -> "Unit":
+        for now, run in rows.lock_run(run_id):
+            if self.project_id in (None, run.project_id):
+                return self._unit(run, now)
+        raise NotFound(f"There is no instance {run_id}.")
+
+    def lock_owner(self, model: type[W], row_id: UUID) -> tuple["Unit", W]:
+        """A row, with the Run that owns it."""
+        for now, run, row in rows.lock_owned(model, row_id):
+            if self.project_id in (None, run.project_id):
+                unit = self._unit(run, now)
+                return unit, unit.track(row)
+        raise NotFound(f"There is no {model._meta.verbose_name} {row_id}.")
+
+    def lock_due_jobs(self, topic: str, count: int, model_names: list[str]) -> list[tuple["Unit", Job]]:
+        """Skips any Job whose Run another command holds."""
+        due = rows.lock_due_jobs(topic, count, self.project_id, model_names)
+        return [(unit := self._unit(run, now), unit.track(job)) for now, run, job in due]
+
+    def _unit(self, run: Run, now: datetime) -> "Unit":
+        if run.id not in self.units:
+            self.units[run.id] = Unit(self, run, now, new=False)
+        return self.units[run.id]
+
+
+@contextmanager
+def command(actor: Principal, permission: May, project_id: UUID | None = None) -> Iterator[Command]:
+    """One transaction. With a `project_id`, Runs of other projects are not found."""
+    authorize(actor, permission, project_id)
+    with transaction.atomic():
+        tx = Command(actor, project_id)
+        yield tx
+        for unit in tx.units.values():
+            unit.flush()
+
+
+class Unit:
+    """A locked Run, and the rows of it that this command has touched."""
+
+    def __init__(self, tx: Command, run: Run, now: datetime, *, new: bool) -> None:
+        self.tx, self.run, self.now = tx, run, now
+        self._rows: dict[UUID, Row] = {run.id: run}
+        self._saved: dict[UUID, rows.Values] = {} if new else {run.id: rows.table(Run).values(run)}
+        self._events: list[Json] = []
+        self._variables: Json | None = None
+
+    @cached_property
+    def payloads(self) -> payloads.Payloads:
+        return payloads.Payloads(self.run)
+
+    @property
+    def variables(self) -> Json:
+        if self._variables is None:
+            self._variables = self.payloads.open(self.run.variables)
+        return self._variables
+
+    @variables.setter
+    def variables(self, values: Json) -> None:
+        old = self._variables
+        # By identity, since 1.0 == 1.00 == True.
+        if old is None or len(old) != len(values) or any(old.get(name, old) is not values[name] for name in values):
+            self.run.variables = self.payloads.seal(values)
+        self._variables = values
+
+    def require_active(self) -> None:
+        if self.run.status == Status.SUSPENDED:
+            raise Refused(f"Instance {self.run.id} is suspended. Resume it, then try again.", reason=SUSPENDED)
+        self.require_live()
+
+    def require_live(self) -> None:
+        if self.run.ended_at:
+            raise Refused(f"Instance {self.run.id} has ended ({self.run.status}).")
+
+    def record(self, event: str, activity: str = "", /, **details: Any) -> None:
+        self.run.events += 1
+        self._events.append({"number": self.run.events, "type": event, "activity": activity, "details": details})
+
+    def add(self, model: type[W], key: str, activity: str, /, **fields: Any) -> W:
+        row = model(
+            run_id=self.run.id,
+            project_id=self.run.project_id,
+            key=key,
+            activity=activity,
+            created_at=self.now,
+            **fields,
+        )
+        self._rows[row.id] = row
+        return row
+
+    def track(self, row: R) -> R:
+        if row.id not in self._rows:
+            self._rows[row.id] = row
+            self._saved[row.id] = rows.table(type(row)).values(row)
+        return cast(R, self._rows[row.id])
+
+    def touched(self, model: type[W]) -> list[W]:
+        return [row for row in self._rows.values() if isinstance(row, model)]
+
+    def find(self, model: type[W], /, **conditions: Any) -> list[W]:
+        """This Run's rows as the command sees them. A list means any of its values."""
+        for row in rows.find(model, {"run_id": self.run.id, **conditions}):
+            self.track(row)
+        wanted = [(name, value if isinstance(value, list) else [value]) for name, value in conditions.items()]
+        return [row for row in self.touched(model) if all(getattr(row, name) in values for name, values in wanted)]
+
+    def get(self, model: type[W], row_id: UUID | None) -> W:
+        assert row_id is not None
+        return cast(W, self._rows.get(row_id)) or self.find(model, id=row_id)[0]
+
+    def flush(self) -> None:
+        changed: list[tuple[Any, rows.Values | None]] = [
+            (row, self._saved.get(id))
+            for id, row in self._rows.items()
+            if rows.table(type(row)).values(row) != self._saved.get(id)
+        ]
+        common = {
+            "run_id": str(self.run.id),
+            "project_id": str(self.run.project_id),
+            "at": self.now.isoformat(),
+            "actor": self.tx.actor.name,
+        }
+        # Only a nudge, and only for work left unclaimed: workers also poll.
+        topics = {
+            row.topic
+            for row, _ in changed
+            if isinstance(row, Job) and row.state == JobState.OPEN and row.due_at and row.due_at <= self.now
+        }
+        rows.write(changed, [common | event for event in self._events], topics)

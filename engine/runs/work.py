@@ -1,0 +1,89 @@
+"""Opening and withdrawing a Run's work. Everything here needs the Run's lock, which a Unit holds."""
+
+from datetime import timedelta
+from typing import Any
+
+from engine.access.permissions import group_name
+from engine.runs import hooks
+from engine.runs.models import OPEN_TASK, UNFINISHED_JOB, Incident, Job, JobState, Status, Task, TaskStatus, Timer
+from engine.runs.unit import Unit
+
+
+def open_job(unit: Unit, key: str, activity: str, topic: str, attempts: int, backoff_ms: int, **fields: Any) -> Job:
+    job = unit.add(
+        Job,
+        key,
+        activity,
+        topic=topic,
+        due_at=unit.now,
+        max_attempts=attempts,
+        retries=attempts,
+        backoff_ms=backoff_ms,
+        **fields,
+    )
+    unit.record("EXTERNAL_TASK_CREATED", activity, jobId=str(job.id), topic=topic)
+    return job
+
+
+def reopen(unit: Unit, job: Job, delay_ms: float = 0) -> None:
+    job.state, job.due_at = JobState.OPEN, unit.now + timedelta(milliseconds=delay_ms)
+
+
+def park(job: Job, state: JobState) -> None:
+    """Take the Job out of the queue, ending any lease."""
+    job.state, job.due_at = state, None
+
+
+def retire(unit: Unit, job: Job, state: JobState) -> None:
+    park(job, state)
+    if job.tally is not None:
+        hooks.journal.retire(unit, job)
+
+
+def open_task(
+    unit: Unit, key: str, activity: str, name: str, groups: list[str], due_in: timedelta | None, **fields: Any
+) -> Task:
+    names = [group_name(group) for group in groups]
+    task = unit.add(Task, key, activity, name=name, groups=names, due_at=due_in and unit.now + due_in, **fields)
+    unit.record("TASK_CREATED", activity, taskId=str(task.id), kind=task.kind, candidateGroups=names)
+    return task
+
+
+def escalate(unit: Unit, key: str, groups: list[str]) -> None:
+    for task in unit.find(Task, key=key, status=OPEN_TASK):
+        task.groups = list(dict.fromkeys([*task.groups, *map(group_name, groups)]))
+        task.escalated_at = unit.now
+        unit.record("TASK_SLA_BREACHED", task.activity, taskId=str(task.id), escalatedTo=groups)
+
+
+def open_incident(unit: Unit, key: str, activity: str, type: str, message: str, **fields: Any) -> Incident:
+    incident = unit.add(Incident, key, activity, type=type, message=unit.payloads.seal(message), **fields)
+    unit.record("INCIDENT_OPENED", activity, incidentId=str(incident.id), type=type, code=incident.code)
+    return incident
+
+
+def resolve(unit: Unit, incident: Incident, resolution: str) -> None:
+    incident.resolved_at, incident.resolution = unit.now, resolution
+    unit.record("INCIDENT_RESOLVED", incident.activity, incidentId=str(incident.id), resolution=resolution)
+
+
+def withdraw(unit: Unit, resolution: str = "WITHDRAWN", **where: str) -> None:
+    """Cancel what is open under `key=...`, or in the whole Run."""
+    for job in unit.find(Job, state=UNFINISHED_JOB, **where):
+        unit.record("EXTERNAL_TASK_CANCELLED", job.activity, jobId=str(job.id))
+        retire(unit, job, JobState.CANCELLED)
+    for task in unit.find(Task, status=OPEN_TASK, **where):
+        task.status, task.ended_at = TaskStatus.CANCELLED, unit.now
+        unit.record("TASK_CANCELLED", task.activity, taskId=str(task.id))
+    for timer in unit.find(Timer, **where):
+        timer.due_at = None
+    for incident in unit.find(Incident, resolved_at=None, outlives_work=False, **where):
+        resolve(unit, incident, resolution)
+
+
+def end(unit: Unit, status: Status) -> None:
+    # A Run that completes has, by its driver's word, nothing open.
+    if status != Status.COMPLETED:
+        withdraw(unit, f"INSTANCE_{status}")
+    unit.run.status, unit.run.ended_at = status, unit.now
+    unit.record(f"PROCESS_{status}")
