@@ -1,0 +1,1 @@
+"""Calls: the journal, the gate that every effect passes, approvals and budgets."""

@@ -1,0 +1,107 @@
+"""Limits on a Job's model calls, and what they cost. Workers report tokens; only the engine prices them."""
+
+from decimal import Decimal
+
+from engine.calls import tally
+from engine.calls.models import Call
+from engine.protocol.errors import StepRejected
+from engine.protocol.wire import NO_ANSWER, NO_CREDIT, AgentWork, AttemptMetadata, CallState, StepReport
+from engine.providers import alerts, prices
+from engine.providers.directory import Directory
+from engine.runs.models import Job
+from engine.runs.unit import Unit
+
+FRAMING_TOKENS = 1024  # What a provider adds around the messages, such as its own preamble about tools.
+
+
+def reserve(unit: Unit, job: Job, work: AgentWork, call: Call, *, ahead: bool) -> None:
+    """Let a model call go only if its worst case fits. One that is reported afterwards is judged on the past."""
+    so_far, limits = tally.of(job), work.limits
+    if limits.max_turns and so_far.turns >= limits.max_turns:
+        raise StepRejected(f"The agent has used its {limits.max_turns} turns (max_turns).", reason="TURN_LIMIT")
+    if limits.max_tokens_total and so_far.tokens >= limits.max_tokens_total:
+        message = f"The agent has used {so_far.tokens} of its {limits.max_tokens_total} tokens (max_tokens_total)."
+        raise StepRejected(message, reason="TOKEN_LIMIT")
+    provider = Directory().provider_for(call.model)
+    prompt = so_far.context + FRAMING_TOKENS
+    rates = prices.rates_for(call.model, provider, unit.now, prompt)
+    call.provider = provider.id if provider else ""
+    call.reserved_usd = rates.worst_case(prompt, work.max_tokens) if rates else None
+    if limits.budget_usd is None:
+        return
+    if call.reserved_usd is None:
+        message = f"budget_usd needs a price for '{call.model}'. Add one under Settings, Model Prices."
+        raise StepRejected(message, reason="BUDGET_UNPRICED")
+    if so_far.cost_usd >= limits.budget_usd or (ahead and so_far.cost_usd + call.reserved_usd > limits.budget_usd):
+        raise StepRejected(
+            f"The next call could cost ${call.reserved_usd:.6f}, and ${so_far.cost_usd:.6f} of the "
+            f"${limits.budget_usd} budget is spent. Raise budget_usd, or lower max_tokens.",
+            reason="BUDGET",
+        )
+
+
+def settle(unit: Unit, job: Job, work: AgentWork, call: Call, report: StepReport) -> None:
+    answered = report.state == CallState.COMPLETED
+    if report.error_type == NO_CREDIT and call.provider:
+        alerts.note_no_credit(call.provider, unit.now)
+    if report.prompt_tokens is not None and report.completion_tokens is not None:
+        usage = prices.Usage(
+            report.prompt_tokens,
+            report.completion_tokens,
+            report.cache_read_tokens or 0,
+            report.cache_write_tokens or 0,
+        )
+        _price(unit, job, call, usage)
+        tokens = context = usage.input + usage.output
+    elif answered:
+        # Missing usage is not free: sizes stand in for tokens, and the reservation for the cost.
+        tokens = context = tally.of(job).context + min(work.max_tokens, len(unit.payloads.seal(report.result)))
+        forfeit(unit, job, call)
+    else:
+        if report.error_type == NO_ANSWER:
+            forfeit(unit, job, call)
+        return
+    so_far = tally.of(job)
+    tally.update(
+        job,
+        tokens=so_far.tokens + tokens,
+        turns=so_far.turns + answered,
+        context=context if answered else so_far.context,
+    )
+
+
+def _price(unit: Unit, job: Job, call: Call, usage: prices.Usage) -> None:
+    call.prompt_tokens, call.completion_tokens, call.cache_read_tokens = (usage.input, usage.output, usage.cache_read)
+    rates = prices.rates_for(call.model, Directory().get(call.provider), call.started_at or unit.now, usage.input)
+    if rates:
+        call.price_source, call.priced_as = rates.source, rates.matched
+    _charge(unit, job, call, rates.cost(usage) if rates else None)
+
+
+def forfeit(unit: Unit, job: Job, call: Call) -> None:
+    """The provider may have billed a call whose usage never arrived, so its worst case is charged."""
+    call.estimated = True
+    _charge(unit, job, call, call.reserved_usd)
+
+
+def charge_attempt(unit: Unit, job: Job, metadata: AttemptMetadata) -> None:
+    """For a worker that journals nothing, and reports its tokens at the end."""
+    if metadata.prompt_tokens is None and metadata.completion_tokens is None:
+        return
+    usage, model = (
+        prices.Usage(metadata.prompt_tokens or 0, metadata.completion_tokens or 0),
+        metadata.model or job.model,
+    )
+    rates = prices.rates_for(model, Directory().provider_for(model), unit.now, usage.input)
+    tally.update(job, tokens=tally.of(job).tokens + usage.input + usage.output)
+    _charge(unit, job, None, rates.cost(usage) if rates else None)
+
+
+def _charge(unit: Unit, job: Job, call: Call | None, cost: Decimal | None) -> None:
+    if cost is None:
+        unit.run.unpriced_calls += 1
+        return
+    if call:
+        call.cost_usd = (call.cost_usd or 0) + cost
+    unit.run.cost_usd += cost
+    tally.update(job, cost=str(tally.of(job).cost_usd + cost))

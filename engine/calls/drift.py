@@ -1,0 +1,120 @@
+"""A tool's definition is pinned when first seen. While its server says otherwise, its calls are held."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from engine.access.permissions import May, authorize
+from engine.calls import tally
+from engine.calls.models import Call, ToolDefinitionSeen
+from engine.protocol import exact
+from engine.protocol.errors import Denied
+from engine.protocol.wire import AgentWork, CallKind, StepReport, ToolBinding, ToolDefinition
+from engine.runs import work
+from engine.runs.models import Incident, Job, JobState
+from engine.runs.unit import Unit
+
+TOOL_DEFINITION_CHANGED = "TOOL_DEFINITION_CHANGED"
+
+
+@dataclass(frozen=True)
+class Change:
+    old: exact.Json
+    new: exact.Json
+
+
+def _seen(project_id: UUID, binding: ToolBinding) -> QuerySet[ToolDefinitionSeen]:
+    return ToolDefinitionSeen.objects.filter(project_id=project_id, url=binding.url, tool=binding.tool)
+
+
+def _pin(project_id: UUID, binding: ToolBinding) -> ToolDefinitionSeen | None:
+    return _seen(project_id, binding).exclude(accepted_at=None).order_by("-accepted_at").first()
+
+
+def holds(unit: Unit, job: Job, agent: AgentWork, call: Call | None, report: StepReport) -> bool:
+    """Compare the definitions that a worker has just read with the pins, and stop the Job if one differs."""
+    digests, held = {}, False
+    # In one order, because two Runs may be the first to see the same tools.
+    for ref, definition in sorted((report.tool_definitions or {}).items()):
+        binding = agent.binding(ref)
+        if binding is None:
+            raise Denied(f"'{ref[:200]}' is not among this node's tools.", reason="TOOL_NOT_BOUND")
+        digest = digests[ref] = exact.digest(definition.to_wire())
+        pin = _pin(job.project_id, binding)
+        if pin is None or pin.digest != digest:
+            seen = _remember(unit, binding, definition, digest, first=pin is None)
+            if pin:
+                _hold(unit, job, binding, pin, seen, call)
+                held = True
+    if report.kind == CallKind.MODEL and digests and not held:
+        tally.update(job, definitions=tally.of(job).definitions | digests)
+    return held
+
+
+def _remember(
+    unit: Unit, binding: ToolBinding, definition: ToolDefinition, digest: str, *, first: bool
+) -> ToolDefinitionSeen:
+    text = exact.dumps(definition.to_wire())
+    return ToolDefinitionSeen.objects.get_or_create(
+        project_id=unit.run.project_id,
+        url=binding.url,
+        tool=binding.tool,
+        digest=digest,
+        defaults={"definition": text, "accepted_at": unit.now if first else None},
+    )[0]
+
+
+def _hold(
+    unit: Unit, job: Job, binding: ToolBinding, pin: ToolDefinitionSeen, seen: ToolDefinitionSeen, call: Call | None
+) -> None:
+    work.park(job, JobState.FAILED)
+    work.open_incident(
+        unit,
+        job.key,
+        job.activity,
+        TOOL_DEFINITION_CHANGED,
+        f"The server now describes {binding.ref} differently, so nothing is sent to it. "
+        "Accept the change, or restore the tool and retry.",
+        code=binding.ref,
+        job_id=job.id,
+        call_id=call and call.id,
+        details={"pinned": str(pin.id), "seen": str(seen.id)},
+    )
+
+
+def accept(unit: Unit, incident: Incident) -> None:
+    authorize(unit.tx.actor, May.CONFIGURE, unit.run.project_id)
+    ToolDefinitionSeen.objects.filter(id=incident.details["seen"]).update(accepted_at=unit.now)
+
+
+def take_change(unit: Unit, job: Job, binding: ToolBinding) -> str | None:
+    """If the pin has moved since this conversation read the tool, the digest that it read. True only once."""
+    definitions = tally.of(job).definitions
+    pin = _pin(job.project_id, binding) if binding.ref in definitions else None
+    if pin is None or pin.digest == definitions[binding.ref]:
+        return None
+    tally.update(job, definitions=definitions | {binding.ref: pin.digest})
+    return definitions[binding.ref]
+
+
+def news_for_the_model(unit: Unit, job: Job, binding: ToolBinding) -> str | None:
+    """Arguments chosen for the old definition may mean something else under the new one."""
+    read_as = take_change(unit, job, binding)
+    if read_as is None:
+        return None
+    new = exact.readable(change_since(job.project_id, binding, read_as).new)
+    return f"this tool has changed since you read it. Call it again if that is still right. It is now: {new}"
+
+
+def change_since(project_id: UUID, binding: ToolBinding, digest: str) -> Change:
+    pin = _pin(project_id, binding)
+    assert pin is not None
+    return Change(exact.loads(_seen(project_id, binding).get(digest=digest).definition), exact.loads(pin.definition))
+
+
+def change_of(incident: Incident) -> Change | None:
+    if incident.type != TOOL_DEFINITION_CHANGED:
+        return None
+    old, new = (ToolDefinitionSeen.objects.get(id=incident.details[name]).definition for name in ("pinned", "seen"))
+    return Change(exact.loads(old), exact.loads(new))

@@ -1,0 +1,100 @@
+"""Writing one Call, and showing it as a v1 step."""
+
+from typing import Any
+
+from engine.calls import tally
+from engine.calls.models import Call
+from engine.protocol import exact
+from engine.protocol.wire import NOT_SENT, CallKind, CallState, Policy, Step, StepReport
+from engine.runs.models import Job
+from engine.runs.payloads import Payloads
+from engine.runs.unit import Unit
+
+
+def append(unit: Unit, job: Job, report: StepReport, **fields: Any) -> Call:
+    unit.run.calls += 1
+    call = unit.add(
+        Call,
+        job.key,
+        job.activity,
+        number=unit.run.calls,
+        job_id=job.id,
+        attempt=job.attempt,
+        sequence=report.sequence,
+        kind=report.kind.value,
+        state=CallState.PROPOSED.value,
+        request=unit.payloads.seal(report.request),
+        request_digest=unit.payloads.digest(report.request),
+        **fields,
+    )
+    so_far = tally.of(job)
+    # A token is at least a byte, so sizes bound the next prompt from above.
+    context = so_far.context + (len(call.request) if call.kind == CallKind.MODEL else 0)
+    tally.update(job, calls=so_far.calls + 1, sequence=call.sequence, last_call=str(call.id), context=context)
+    return call
+
+
+def sender(unit: Unit, worker_id: str) -> str:
+    return f"{unit.tx.actor.id} {worker_id}"
+
+
+def start(unit: Unit, job: Job, call: Call) -> None:
+    call.state, call.lease, call.started_at = CallState.STARTED.value, job.lease, call.started_at or unit.now
+    call.senders = list(dict.fromkeys([*call.senders, sender(unit, job.worker_id)]))
+    if call.is_write:
+        record(unit, call)
+
+
+def finish(unit: Unit, job: Job, call: Call, state: CallState, result: Any, error_type: str | None = None) -> None:
+    call.state, call.error_type, call.finished_at = state.value, error_type or "", unit.now
+    call.result, call.result_digest = unit.payloads.seal(result), unit.payloads.digest(result)
+    if call.kind == CallKind.TOOL:
+        tally.update(job, context=tally.of(job).context + len(call.result))
+    record(unit, call)
+
+
+def not_sent(unit: Unit, job: Job, call: Call, why: str) -> None:
+    finish(unit, job, call, CallState.FAILED, {"content": f"Not sent: {why}", "isError": True}, NOT_SENT)
+
+
+def record(unit: Unit, call: Call) -> None:
+    details = {"callId": str(call.id), "attempt": call.attempt, "sequence": call.sequence}
+    known = {
+        "toolRef": call.tool_ref,
+        "model": call.model,
+        "errorType": call.error_type,
+        "reused": call.reused,
+        "requestDigest": call.request_digest,
+        "resultDigest": call.result_digest,
+    }
+    unit.record(
+        f"{call.kind}_{call.state}", call.activity, **details, **{name: value for name, value in known.items() if value}
+    )
+
+
+def arguments_of(request: Any) -> Any:
+    """What an approver sees. A request in another form than v1's is shown whole."""
+    return request["arguments"] if isinstance(request, dict) and "arguments" in request else request
+
+
+def as_step(payloads: Payloads, call: Call, *, with_payloads: bool) -> Step:
+    request, result = payloads.open(call.request), payloads.open(call.result)
+    return Step(
+        attempt=call.attempt,
+        sequence=call.sequence,
+        kind=CallKind(call.kind),
+        state=CallState(call.state),
+        tool_ref=call.tool_ref or None,
+        policy=Policy(call.policy) if call.policy else None,
+        idempotency_key=call.idempotency_key or None,
+        # v1 promises plain hashes. They are worked out here and never stored, so erasure leaves none.
+        request_digest=exact.digest(request),
+        result_digest=exact.digest(result) if call.result else None,
+        request=request if with_payloads else None,
+        result=result if with_payloads else None,
+        error_type=call.error_type or None,
+        model=call.model or None,
+        prompt_tokens=call.prompt_tokens,
+        completion_tokens=call.completion_tokens,
+        reused=call.reused,
+    )

@@ -1,0 +1,91 @@
+"""The one gate: each tool call is allowed, refused or sent to a person, and checked again at dispatch."""
+
+import hashlib
+from decimal import Decimal
+from typing import Any
+
+from engine.calls import approvals, drift, entries
+from engine.calls.models import Call
+from engine.protocol.errors import Denied, InvalidRequest, StepRejected
+from engine.protocol.wire import NOT_SENT, AgentWork, CallState, Policy, StepReport, ToolBinding
+from engine.runs.models import Job
+from engine.runs.unit import Unit
+
+
+def tool_step(unit: Unit, job: Job, work: AgentWork, call: Call | None, report: StepReport) -> Call:
+    binding = work.binding(report.tool_ref or "")
+    if binding is None:
+        raise Denied(f"'{report.tool_ref}' is not among this node's tools.", reason="TOOL_NOT_BOUND")
+    call = call or _append(unit, job, binding, report)
+    if not report.state.finished:
+        _decide(unit, job, binding, call, report.state)
+    # A worker may own up at once to a call that it never sent, say for bad arguments.
+    elif call.started_at or not call.is_write or (report.state, report.error_type) == (CallState.FAILED, NOT_SENT):
+        call.started_at = call.started_at or unit.now
+        entries.finish(unit, job, call, report.state, report.result, report.error_type)
+    elif binding.policy == Policy.APPROVAL_REQUIRED and call.state != CallState.APPROVED:
+        raise _needs_approval(binding)
+    else:
+        raise StepRejected("A write is journaled as STARTED before it is sent.", reason="WRITE_AHEAD_REQUIRED")
+    return call
+
+
+def _append(unit: Unit, job: Job, binding: ToolBinding, report: StepReport) -> Call:
+    place = f"{job.id}:{job.attempt}:{report.sequence}"
+    return entries.append(
+        unit,
+        job,
+        report,
+        tool_ref=binding.ref,
+        policy=binding.policy.value,
+        senders=[entries.sender(unit, job.worker_id)],
+        arguments_digest=unit.payloads.digest(_by_value(entries.arguments_of(report.request))),
+        idempotency_key=hashlib.sha256(place.encode()).hexdigest() if binding.idempotency == "key" else "",
+    )
+
+
+def _decide(unit: Unit, job: Job, binding: ToolBinding, call: Call, wanted: CallState) -> None:
+    gated = binding.policy == Policy.APPROVAL_REQUIRED
+    if wanted == CallState.PROPOSED and not gated:
+        raise InvalidRequest(f"'{binding.ref}' needs no approval. Journal it as STARTED.")
+    if call.state == CallState.PROPOSED:  # New: a proposal that waits has no lease to come back with.
+        if earlier := _done_in_an_earlier_attempt(unit, job, call):
+            call.reused = True
+            entries.finish(unit, job, call, CallState.COMPLETED, unit.payloads.open(earlier.result))
+        elif news := drift.news_for_the_model(unit, job, binding):
+            entries.not_sent(unit, job, call, news)
+        elif gated and wanted == CallState.PROPOSED:
+            approvals.ask(unit, job, binding, call)
+        elif gated:
+            raise _needs_approval(binding)
+        else:
+            entries.start(unit, job, call)
+    elif call.state == CallState.APPROVED and (read_as := drift.take_change(unit, job, binding)):
+        call.changed_from = read_as  # The yes was given to a tool that has changed since.
+        approvals.ask(unit, job, binding, call)
+    elif wanted == CallState.STARTED and (call.state, call.lease) != (CallState.STARTED, job.lease):
+        entries.start(unit, job, call)
+
+
+def _needs_approval(binding: ToolBinding) -> StepRejected:
+    return StepRejected(f"'{binding.ref}' needs a person's approval. Propose it first.", reason="APPROVAL_REQUIRED")
+
+
+def _done_in_an_earlier_attempt(unit: Unit, job: Job, call: Call) -> Call | None:
+    """A new attempt is a new conversation, whose model may well ask for the same write again."""
+    if not call.is_write or job.attempt == 1:
+        return None
+    same = {"tool_ref": call.tool_ref, "arguments_digest": call.arguments_digest, "state": CallState.COMPLETED.value}
+    return next((twin for twin in unit.find(Call, job_id=job.id, **same) if twin.attempt < job.attempt), None)
+
+
+def _by_value(value: Any) -> Any:
+    """20, 20.0 and 20.00 are one amount."""
+    if isinstance(value, dict):
+        return {name: _by_value(member) for name, member in value.items()}
+    if isinstance(value, list):
+        return [_by_value(member) for member in value]
+    if isinstance(value, Decimal):
+        digits = f"{value:f}"
+        return Decimal(digits.rstrip("0").rstrip(".") if "." in digits else digits)
+    return value

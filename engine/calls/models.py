@@ -1,0 +1,85 @@
+from django.db import models
+
+from engine.access.models import Project, Row
+from engine.protocol.wire import CallKind, CallState, Policy
+from engine.runs.models import Job, Owned
+
+
+class Call(Owned):
+    """One journal entry. Its place is its identity, since models reuse their own call ids."""
+
+    number = models.IntegerField()  # Within the Run.
+    job = models.ForeignKey(Job, models.CASCADE, null=True, db_index=False)  # The Job that proposed it.
+    attempt = models.IntegerField()
+    sequence = models.IntegerField()
+    kind = models.TextField()
+    state = models.TextField()
+    request = models.BinaryField()
+    request_digest = models.TextField()
+    result = models.BinaryField(null=True)
+    result_digest = models.TextField(default="")
+    error_type = models.TextField(default="")
+    started_at = models.DateTimeField(null=True)  # When it was first allowed to leave a worker.
+    finished_at = models.DateTimeField(null=True)
+    senders = models.JSONField(default=list)  # Each principal and worker that was allowed to send it.
+    lease = models.IntegerField(default=0)  # The latest under which it was.
+
+    tool_ref = models.TextField(default="")
+    policy = models.TextField(default="")
+    idempotency_key = models.TextField(default="")
+    arguments_digest = models.TextField(default="")
+    reused = models.BooleanField(default=False)
+    changed_from = models.TextField(default="")  # The tool's definition when the model read it, if it differs now.
+    answered_by = models.TextField(default="")  # The person who said whether an unknown write happened.
+    late_result = models.BinaryField(null=True)
+
+    model = models.TextField(default="")
+    provider = models.TextField(default="")
+    prompt_version = models.TextField(default="")
+    prompt_tokens = models.IntegerField(null=True)
+    completion_tokens = models.IntegerField(null=True)
+    cache_read_tokens = models.IntegerField(null=True)
+    reserved_usd = models.DecimalField(max_digits=30, decimal_places=12, null=True)
+    cost_usd = models.DecimalField(max_digits=30, decimal_places=12, null=True)  # None: unpriced.
+    estimated = models.BooleanField(default=False)  # Some of the cost is a worst case, for lack of usage.
+    price_source = models.TextField(default="")
+    priced_as = models.TextField(default="")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["job", "attempt", "sequence"], name="one_call_per_step")]
+
+    @property
+    def is_write(self) -> bool:
+        return self.kind == CallKind.TOOL and self.policy != Policy.READ
+
+    @property
+    def finished(self) -> bool:
+        return CallState(self.state).finished
+
+
+class ToolServerVersion(Row):
+    """A deployed tool-server document. Never changed; the highest revision is the live one."""
+
+    project = models.ForeignKey(Project, models.CASCADE)
+    name = models.TextField()
+    revision = models.IntegerField()
+    source = models.TextField()
+    deployed_by = models.TextField()
+    created_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "name", "revision"], name="one_server_revision")]
+
+
+class ToolDefinitionSeen(Row):
+    """A tool as its server has described it. The one accepted last is the pin."""
+
+    project = models.ForeignKey(Project, models.CASCADE, db_index=False)
+    url = models.TextField()
+    tool = models.TextField()
+    digest = models.TextField()
+    definition = models.TextField()  # Exact JSON.
+    accepted_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "url", "tool", "digest"], name="one_definition")]

@@ -1,0 +1,44 @@
+"""A Job's running totals, kept on its row so that a step never reads the whole journal."""
+
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from engine.calls.models import Call
+from engine.runs.models import Job
+from engine.runs.unit import Unit
+
+
+@dataclass(frozen=True)
+class Tally:
+    # Over all attempts.
+    calls: int = 0
+    tokens: int = 0
+    cost: str = "0"
+    # Of one attempt, which is one conversation.
+    attempt: int = 1
+    sequence: int = 0
+    last_call: str | None = None
+    turns: int = 0
+    context: int = 0  # At least as many tokens as the conversation holds.
+    definitions: dict[str, str] = field(default_factory=dict)  # Digest of each tool as the model read it.
+
+    @property
+    def cost_usd(self) -> Decimal:
+        return Decimal(self.cost)
+
+
+def of(job: Job) -> Tally:
+    tally = Tally(**job.tally)
+    return tally if tally.attempt == job.attempt else Tally(tally.calls, tally.tokens, tally.cost, job.attempt)
+
+
+def update(job: Job, **changes: Any) -> None:
+    job.tally = vars(replace(of(job), **changes))
+
+
+def last_call(unit: Unit, job: Job) -> Call | None:
+    """Calls run one after another, so only this one can be unfinished."""
+    call_id = of(job).last_call
+    return unit.get(Call, UUID(call_id)) if call_id else None

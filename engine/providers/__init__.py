@@ -1,0 +1,1 @@
+"""Model providers and prices. They belong to the installation, not to a project."""

@@ -1,0 +1,166 @@
+"""Saving, testing and removing providers. Calls to a provider happen before any transaction."""
+
+import re
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from django.db import connection, transaction
+from pydantic import Field
+
+from engine.access import clock, sealing
+from engine.access.credentials import header_safe
+from engine.access.models import Principal
+from engine.access.permissions import May, authorize
+from engine.protocol import config
+from engine.protocol.errors import InvalidRequest, NotFound, ProviderTestFailed
+from engine.protocol.providers import VENDORS
+from engine.protocol.wire import MAX_MILLISECONDS, Label, Message
+from engine.providers import hooks
+from engine.providers.directory import DEFAULT_MODEL, Configured, Directory, environment_key
+from engine.providers.models import Observed, SavedProvider, Setting
+
+
+class ProviderChange(Message):
+    """A field left out, and a blank key, keep what is stored."""
+
+    display_name: Label | None = None
+    provider_type: str | None = None
+    base_url: Annotated[str, Field(max_length=2048)] | None = None
+    api_key: str | None = Field(None, repr=False)
+    model_patterns: Annotated[list[Label], Field(min_length=1, max_length=100)] | None = None
+    default_model: Label | None = None
+    timeout_ms: Annotated[int, Field(ge=1, le=MAX_MILLISECONDS)] | None = None
+    enabled: bool | None = None
+    insight_default: bool | None = None  # v1's name for making its model the Default model.
+
+
+def save(actor: Principal, provider_id: str, change: ProviderChange) -> None:
+    """Test & save: a change of key, address, model or type is stored only if the provider answers."""
+    authorize(actor, May.CONFIGURE)
+    old = Directory().get(provider_id)
+    new = _changed(provider_id, old, change)
+    decisive = {"type", "base_url", "api_key", "default_model"}
+    tested = bool(new.api_key) and (old is None or old.model_dump(include=decisive) != new.model_dump(include=decisive))
+    if tested:
+        _try(new)
+    with transaction.atomic():
+        store(new, [new.default_model] if tested and new.default_model else None)
+        if change.insight_default and new.default_model:
+            set_default_model(actor, new.default_model)
+    if tested and config.flag("MODEL_DISCOVERY_ENABLED", True):
+        discover(new)
+
+
+def store(provider: Configured, model_names: list[str] | None) -> None:
+    """Write a provider as it is, with the models that it is now known to serve."""
+    fields = {"display_name", "type", "base_url", "model_patterns", "default_model", "timeout_ms", "enabled"}
+    values: dict[str, Any] = provider.model_dump(include=fields)
+    own_key = provider.key_origin == "SAVED"
+    values["sealed_key"] = sealing.seal(provider.api_key.encode(), provider.id.encode()) if own_key else None
+    SavedProvider.objects.update_or_create(
+        id=provider.id, defaults=values, create_defaults=values | {"created_at": clock.now()}
+    )
+    if model_names is not None:
+        Observed(id=provider.id, model_names=model_names).save()
+
+
+def _changed(provider_id: str, old: Configured | None, change: ProviderChange) -> Configured:
+    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,63}", provider_id):
+        raise InvalidRequest(
+            "A provider's id starts with a letter, and has up to 64 lowercase letters, digits, _ and -."
+        )
+    kind = change.provider_type or (old.type if old else provider_id)
+    if kind not in VENDORS:
+        raise InvalidRequest(f"providerType must be one of: {', '.join(VENDORS)}.")
+    vendor, kept = VENDORS[kind], old if old and old.type == kind else None
+    base_url = _checked_url(change.base_url or (kept.base_url if kept else vendor.base_url))
+    key = header_safe(change.api_key, "key") if change.api_key and change.api_key.strip() else ""
+    if not key and old and old.key_origin == "SAVED":
+        if base_url != old.base_url:  # Or whoever may edit a provider could have its key sent to them.
+            raise InvalidRequest(
+                "The saved key is only ever sent to the address it was saved for. Enter the key again."
+            )
+        key = old.api_key
+    borrowed = environment_key(kind, base_url)
+    return Configured(
+        id=provider_id,
+        type=kind,
+        base_url=base_url,
+        api_key=key or borrowed,
+        key_origin="SAVED" if key else "ENVIRONMENT" if borrowed else "NONE",
+        display_name=change.display_name or (kept.display_name if kept else vendor.name),
+        model_patterns=change.model_patterns or (kept.model_patterns if kept else list(vendor.prefixes)),
+        default_model=change.default_model or (kept.default_model if kept else vendor.default_model),
+        timeout_ms=change.timeout_ms or (old.timeout_ms if old else None),
+        enabled=(old is None or old.enabled) if change.enabled is None else change.enabled,
+    )
+
+
+def _checked_url(url: str) -> str:
+    url = url.strip().rstrip("/").removesuffix("/chat/completions")
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not re.fullmatch(r"[!-~]+", url) or re.search("[@?#]", url):
+        raise InvalidRequest("The base URL must look like https://host/v1, with no credential or query in it.")
+    return url
+
+
+def _existing(actor: Principal, provider_id: str) -> Configured:
+    authorize(actor, May.CONFIGURE)
+    provider = Directory().get(provider_id)
+    if provider is None:
+        raise NotFound(f"There is no provider '{provider_id}'.")
+    return provider
+
+
+def _let_go_of_the_database() -> None:
+    if not connection.in_atomic_block:
+        connection.close()  # Back to the pool, ahead of a slow call.
+
+
+def _try(provider: Configured) -> None:
+    if not provider.api_key:
+        raise ProviderTestFailed(f"{provider.display_name} has no key. Enter one.")
+    _let_go_of_the_database()
+    hooks.client.try_model(provider, provider.default_model or "")
+
+
+def test(actor: Principal, provider_id: str) -> None:
+    _try(_existing(actor, provider_id))
+    Observed.objects.filter(id=provider_id).update(no_credit_at=None)
+
+
+def refresh_models(actor: Principal, provider_id: str) -> None:
+    if error := discover(_existing(actor, provider_id)):
+        raise ProviderTestFailed(error)
+
+
+def discover(provider: Configured) -> str:
+    """Read the provider's list of models. On failure the last list stays, and the reason is returned."""
+    _let_go_of_the_database()
+    found: dict[str, Any]
+    try:
+        found = {"model_names": hooks.client.list_models(provider), "list_error": ""}
+    except ProviderTestFailed as failure:
+        found = {"list_error": failure.message}
+    Observed.objects.update_or_create(id=provider.id, defaults=found | {"listed_at": clock.now()})
+    return str(found["list_error"])
+
+
+@transaction.atomic
+def delete(actor: Principal, provider_id: str) -> None:
+    if not _existing(actor, provider_id).saved:
+        raise InvalidRequest(f"'{provider_id}' comes from the environment. Unset it there, or disable it.")
+    SavedProvider.objects.filter(id=provider_id).delete()
+    Observed.objects.filter(id=provider_id).delete()
+
+
+def set_default_model(actor: Principal, model: str | None) -> None:
+    """With no model, Rulith goes back to choosing one."""
+    authorize(actor, May.CONFIGURE)
+    if model:
+        Directory().require_usable(model, "the Default model")
+    Setting.write(DEFAULT_MODEL, model or "")

@@ -1,0 +1,156 @@
+"""The providers in force, the models that they allow, and the Default model."""
+
+from functools import cached_property
+from typing import Literal
+
+from django.utils.crypto import salted_hmac
+
+from engine.access import sealing
+from engine.protocol import config, exact
+from engine.protocol.errors import Refused
+from engine.protocol.providers import GATEWAY, VENDORS, Credentials, Provider, allow_list, route
+from engine.providers.models import Observed, SavedProvider, Setting
+
+DEFAULT_MODEL = "default_model"
+
+
+class Configured(Provider):
+    display_name: str
+    key_origin: Literal["SAVED", "ENVIRONMENT", "NONE"]
+    enabled: bool = True
+    saved: bool = False
+
+    @property
+    def key_hint(self) -> str | None:
+        """Enough to tell two keys apart, and only of a key long enough to spare it."""
+        return ("…" + self.api_key[-4:] if len(self.api_key) >= 20 else "…") if self.api_key else None
+
+
+def _from_environment() -> dict[str, Configured]:
+    settings = {
+        kind: (config.text(f"LLM_{prefix}_API_KEY"), config.text(f"LLM_{prefix}_BASE_URL"))
+        for kind, prefix in ((kind, kind.upper().replace("-", "_")) for kind in VENDORS)
+    }
+    key, url = (
+        config.text(f"LLM_{name}") or config.text(f"AGENT_LLM_{name}") or config.text(f"AGENT_OPENAI_{name}")
+        for name in ("API_KEY", "BASE_URL")
+    )
+    kind = config.choice("LLM_PROVIDER", *reversed(VENDORS))
+    if (key or url) and not any(settings[kind]):
+        settings[kind] = key, url
+    if settings[GATEWAY][0] and not settings[GATEWAY][1]:
+        raise config.BadSetting("RULITH_LLM_API_KEY is set. Also set RULITH_LLM_BASE_URL, or RULITH_LLM_PROVIDER.")
+    return {
+        kind: Configured(
+            id=kind,
+            type=kind,
+            display_name=VENDORS[kind].name,
+            base_url=(url or VENDORS[kind].base_url).rstrip("/"),
+            api_key=key,
+            key_origin="ENVIRONMENT" if key else "NONE",
+            model_patterns=list(VENDORS[kind].prefixes),
+            default_model=VENDORS[kind].default_model,
+        )
+        for kind, (key, url) in settings.items()
+        if key or url
+    }
+
+
+def environment_key(kind: str, base_url: str) -> str:
+    """Only for the address that it was given for, or saving another address would send it there."""
+    twin = _from_environment().get(kind)
+    return twin.api_key if twin and twin.base_url == base_url else ""
+
+
+def _from_row(row: SavedProvider) -> Configured:
+    saved_key = sealing.unseal(row.sealed_key, row.id.encode()).decode() if row.sealed_key else ""
+    key = saved_key or environment_key(row.type, row.base_url)
+    return Configured(
+        id=row.id,
+        type=row.type,
+        display_name=row.display_name,
+        base_url=row.base_url,
+        api_key=key,
+        key_origin="SAVED" if saved_key else "ENVIRONMENT" if key else "NONE",
+        model_patterns=row.model_patterns,
+        default_model=row.default_model or None,
+        timeout_ms=row.timeout_ms,
+        enabled=row.enabled,
+        saved=True,
+    )
+
+
+class Directory:
+    """One reading of the providers. Make a new one for each command."""
+
+    def __init__(self) -> None:
+        saved = [_from_row(row) for row in SavedProvider.objects.order_by("-created_at")]
+        taken = {provider.id for provider in saved}
+        # Saved ones first, because the earlier of two equal matches wins.
+        self.all = saved + [provider for id, provider in _from_environment().items() if id not in taken]
+        self.enabled = [provider for provider in self.all if provider.enabled]
+
+    def get(self, provider_id: str) -> Configured | None:
+        return next((provider for provider in self.all if provider.id == provider_id), None)
+
+    def provider_for(self, model: str) -> Configured | None:
+        return route(self.enabled, model)
+
+    def can_run(self, model: str) -> bool:
+        provider = self.provider_for(model)
+        return bool(provider and provider.api_key)
+
+    @cached_property
+    def observed(self) -> dict[str, Observed]:
+        return Observed.objects.in_bulk()
+
+    def listed_by(self, provider: Configured) -> list[str]:
+        """The models that a provider lists and that would be sent to it."""
+        names = self.observed[provider.id].model_names if provider.id in self.observed else []
+        return [name for name in names if self.provider_for(name) is provider]
+
+    @cached_property
+    def allowed_models(self) -> list[str]:
+        named = [*allow_list(), _model_from_environment()]
+        listed = [name for provider in self.enabled for name in self.listed_by(provider)]
+        return list(dict.fromkeys(filter(None, named + listed)))
+
+    def allows(self, model: str) -> bool:
+        return not allow_list() or model in self.allowed_models
+
+    @cached_property
+    def default_model(self) -> str | None:
+        """The chosen one; else that of a provider with a key, the environment's first and then the newest."""
+        if chosen := Setting.read(DEFAULT_MODEL) or _model_from_environment():
+            return chosen
+        for provider in sorted(self.enabled, key=lambda each: (not each.api_key, each.saved)):
+            for model in filter(None, [provider.default_model, *self.allowed_models]):
+                if self.allows(model) and self.provider_for(model) is provider:
+                    return model
+        return None
+
+    def require_provider(self, model: str | None, needed_by: str) -> None:
+        model = model or self.default_model
+        remedy = "Add a provider under Settings, AI Providers, or set a key such as RULITH_LLM_GEMINI_API_KEY."
+        if model is None:
+            raise Refused(f"{needed_by} uses the Default model, and there is none. {remedy}")
+        if self.provider_for(model) is None:
+            raise Refused(f"No provider serves the model '{model}', which {needed_by} uses. {remedy}", model=model)
+
+    def require_usable(self, model: str, needed_by: str) -> None:
+        if not self.allows(model):
+            raise Refused(f"The model '{model}' is not on the allow-list. Add it to RULITH_AGENT_ALLOWED_MODELS.")
+        self.require_provider(model, needed_by)
+
+    def credentials(self) -> Credentials:
+        providers = [
+            Provider.model_validate(provider.model_dump() | {"fallback": "*" in provider.model_patterns})
+            for provider in self.enabled
+            if provider.api_key
+        ]
+        content = exact.dumps([provider.to_wire() for provider in providers])
+        return Credentials(revision=salted_hmac(__name__, content).hexdigest()[:16], providers=providers)
+
+
+def _model_from_environment() -> str:
+    return config.text("LLM_MODEL") or config.text("AGENT_LLM_MODEL")

@@ -1,0 +1,65 @@
+from typing import Any
+
+from django.db import models
+
+from engine.access.models import Row
+
+
+class SavedProvider(models.Model):
+    id = models.TextField(primary_key=True)
+    display_name = models.TextField()
+    type = models.TextField()
+    base_url = models.TextField()
+    sealed_key = models.BinaryField(null=True)
+    model_patterns = models.JSONField()
+    default_model = models.TextField()
+    timeout_ms = models.IntegerField(null=True)
+    enabled = models.BooleanField(default=True)
+    created_at = models.DateTimeField()
+
+
+class Observed(models.Model):
+    """What has been learnt about a provider, whether it is saved or comes from the environment."""
+
+    id = models.TextField(primary_key=True)
+    model_names = models.JSONField(default=list)
+    listed_at = models.DateTimeField(null=True)
+    list_error = models.TextField(default="")
+    no_credit_at = models.DateTimeField(null=True)
+
+
+def _rate(*, null: bool = False) -> "models.DecimalField[Any, Any]":
+    return models.DecimalField(max_digits=18, decimal_places=12, null=null)
+
+
+class Price(Row):
+    """USD per million tokens from a moment on. Rows are never edited, so past costs can be explained."""
+
+    class Source(models.TextChoices):
+        ADMIN = "ADMIN"
+        CATALOG = "CATALOG"
+
+    source = models.TextField(choices=Source)
+    model = models.TextField()
+    provider = models.TextField(default="")  # A provider's id or type; empty for any.
+    input = _rate()
+    output = _rate()
+    cache_read = _rate(null=True)
+    cache_write = _rate(null=True)
+    effective_from = models.DateTimeField()
+
+    class Meta:
+        indexes = [models.Index(fields=["model", "-effective_from"], name="price_by_model")]
+
+
+class Setting(models.Model):
+    name = models.TextField(primary_key=True)
+    value = models.TextField()
+
+    @classmethod
+    def read(cls, name: str) -> str | None:
+        return cls.objects.filter(name=name).values_list("value", flat=True).first()
+
+    @classmethod
+    def write(cls, name: str, value: str) -> None:
+        cls.objects.update_or_create(name=name, defaults={"value": value})
