@@ -1,0 +1,1 @@
+"""REST API v1. Routes are thin: parse, call a command, render."""

@@ -1,0 +1,106 @@
+"""Worker protocol v1: the in-process Engine, over HTTP."""
+
+from typing import Annotated
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse
+from ninja import Query
+
+from engine.api.plumbing import actor, json_response, router, secret_response
+from engine.protocol.errors import InvalidRequest
+from engine.protocol.wire import (
+    LEASE_HEADER,
+    VERSION_HEADER,
+    BusinessFailure,
+    Completion,
+    Failure,
+    Fetch,
+    Label,
+    Lease,
+    LockedJob,
+    Message,
+    Step,
+    StepReport,
+)
+from engine.service.local import LocalEngine
+
+leasing = router("Worker protocol", replayable=False)
+reporting = router("Worker protocol")
+
+
+class FromWorker(Message):
+    worker_id: Label
+
+
+class Heartbeat(FromWorker):
+    lock_duration: int
+
+
+class CompletionBody(FromWorker, Completion):
+    pass
+
+
+class FailureBody(FromWorker, Failure):
+    pass
+
+
+class BusinessFailureBody(FromWorker, BusinessFailure):
+    pass
+
+
+class StepBody(FromWorker, StepReport):
+    pass
+
+
+def _engine(request: HttpRequest) -> LocalEngine:
+    return LocalEngine(actor(request))
+
+
+def _lease(request: HttpRequest, id: UUID, worker_id: str) -> Lease:
+    number = request.headers.get(LEASE_HEADER)
+    if number is not None and not (number.isdecimal() and len(number) < 10):
+        raise InvalidRequest(f"{LEASE_HEADER} must be the number that fetch-and-lock gave.")
+    return Lease(job_id=id, worker_id=worker_id, number=int(number) if number else None)
+
+
+@leasing.post("/external-tasks/fetch-and-lock", response=list[LockedJob])
+def fetch_and_lock(request: HttpRequest, body: Fetch) -> HttpResponse:
+    """Waits up to `asyncResponseTimeout` ms for work. X-Rulith-Lease gives each task's lease number, in order."""
+    jobs = _engine(request).fetch(body)
+    headers = {VERSION_HEADER: "1", LEASE_HEADER: ",".join(str(job.lease_number) for job in jobs)}
+    return json_response([job.to_wire() for job in jobs], headers=headers)
+
+
+@reporting.post("/external-tasks/{uuid:id}/heartbeat", response={204: None})
+@reporting.post("/external-tasks/{uuid:id}/extend-lock", response={204: None})
+def heartbeat(request: HttpRequest, id: UUID, body: Heartbeat) -> None:
+    _engine(request).heartbeat(_lease(request, id, body.worker_id), body.lock_duration)
+
+
+@reporting.post("/external-tasks/{uuid:id}/complete", response={200: None})
+def complete(request: HttpRequest, id: UUID, body: CompletionBody) -> None:
+    _engine(request).report(_lease(request, id, body.worker_id), body)
+
+
+@reporting.post("/external-tasks/{uuid:id}/failure", response={200: None})
+def failure(request: HttpRequest, id: UUID, body: FailureBody) -> None:
+    _engine(request).report(_lease(request, id, body.worker_id), body)
+
+
+@reporting.post("/external-tasks/{uuid:id}/bpmn-error", response={204: None})
+def business_error(request: HttpRequest, id: UUID, body: BusinessFailureBody) -> None:
+    _engine(request).report(_lease(request, id, body.worker_id), body)
+
+
+@leasing.post("/external-tasks/{uuid:id}/steps", response=Step)
+def step(request: HttpRequest, id: UUID, body: StepBody) -> HttpResponse:
+    """Journal a model turn or a tool call. An identical resend gets the same step."""
+    return json_response(_engine(request).step(_lease(request, id, body.worker_id), body).to_wire())
+
+
+@leasing.get("/external-tasks/{uuid:id}/tool-credentials/{server}")
+def tool_credential(
+    request: HttpRequest, id: UUID, server: str, worker_id: Annotated[str, Query(alias="workerId")]
+) -> HttpResponse:
+    name, secret = _engine(request).named_tool_credential(_lease(request, id, worker_id), server)
+    return secret_response({"server": server, "credential": name, "secret": secret})

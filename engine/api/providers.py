@@ -1,0 +1,159 @@
+"""AI providers, the Default model, and model prices."""
+
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse
+from ninja import Query
+
+from engine.access import clock
+from engine.access.permissions import May, authorize
+from engine.api.plumbing import Page, actor, router
+from engine.protocol.exact import Json
+from engine.protocol.wire import Label, Message
+from engine.providers import alerts, commands, prices
+from engine.providers.directory import Configured, Directory
+from engine.providers.models import Price
+
+routes = router("AI providers", replayable=False)
+pricing = router("Model prices")
+
+
+class DefaultModel(Message):
+    model: Label | None = None
+
+
+def _provider(directory: Directory, provider: Configured) -> Json:
+    return provider.model_dump(
+        by_alias=True,
+        include={
+            "id",
+            "display_name",
+            "base_url",
+            "model_patterns",
+            "default_model",
+            "timeout_ms",
+            "enabled",
+            "key_origin",
+        },
+    ) | {
+        "providerType": provider.type,
+        "keyHint": provider.key_hint,
+        "models": directory.listed_by(provider),
+        "insightDefault": directory.provider_for(directory.default_model or "") is provider,
+        "outOfCredit": provider.id in alerts.without_credit(),
+    }
+
+
+def _current(id: str) -> Json:
+    directory = Directory()
+    provider = directory.get(id)
+    return _provider(directory, provider) if provider else {}
+
+
+@routes.get("/ai-providers")
+def list_providers(request: HttpRequest) -> list[Json]:
+    """Keys are never shown, only a hint and where each comes from."""
+    authorize(actor(request), May.CONFIGURE)
+    directory = Directory()
+    return [_provider(directory, provider) for provider in directory.all]
+
+
+@routes.get("/ai-providers/status")
+def status(request: HttpRequest, model: str | None = None) -> Json:
+    """Whether a model, or the Default model, could run now."""
+    authorize(actor(request), May.READ_DEFINITIONS)
+    directory = Directory()
+    model = model or directory.default_model
+    provider = directory.provider_for(model) if model else None
+    return {
+        "model": model,
+        "providerId": provider and provider.id,
+        "configured": bool(provider and provider.api_key),
+        "allowed": bool(model and directory.allows(model)),
+    }
+
+
+@routes.get("/ai-providers/models")
+def allowed_models(request: HttpRequest) -> list[str]:
+    authorize(actor(request), May.READ_DEFINITIONS)
+    return Directory().allowed_models
+
+
+@routes.put("/default-model")
+def set_default_model(request: HttpRequest, body: DefaultModel) -> Json:
+    commands.set_default_model(actor(request), body.model)
+    return status(request)
+
+
+@routes.put("/ai-providers/{id}")
+def save(request: HttpRequest, id: str, body: commands.ProviderChange) -> Json:
+    """Test & save: a new key, address, model or type is tried with one short call first."""
+    commands.save(actor(request), id, body)
+    return _current(id)
+
+
+@routes.delete("/ai-providers/{id}", response={204: None})
+def delete(request: HttpRequest, id: str) -> None:
+    commands.delete(actor(request), id)
+
+
+@routes.post("/ai-providers/{id}/test")
+def test(request: HttpRequest, id: str) -> Json:
+    commands.test(actor(request), id)
+    return _current(id)
+
+
+@routes.post("/ai-providers/{id}/models/refresh")
+def refresh_models(request: HttpRequest, id: str) -> Json:
+    commands.refresh_models(actor(request), id)
+    return _current(id)
+
+
+def _rates(rates: Price | prices.Rates | None) -> Json:
+    names = {"input": "input", "output": "output", "cacheRead": "cache_read", "cacheWrite": "cache_write"}
+    return {f"{wire}PerMillion": prices.plain(getattr(rates, name, None)) for wire, name in names.items()}
+
+
+def _price(price: Price) -> Json:
+    return {
+        "id": price.id,
+        "model": price.model,
+        "provider": price.provider or None,
+        "effectiveFrom": price.effective_from,
+        **_rates(price),
+    }
+
+
+@pricing.get("/model-prices")
+def list_prices(request: HttpRequest, response: HttpResponse, page: Query[Page]) -> list[Json]:
+    """Your own prices, in USD per million tokens."""
+    authorize(actor(request), May.READ_DEFINITIONS)
+    own = Price.objects.filter(source=Price.Source.ADMIN).order_by("model", "-effective_from")
+    return [_price(price) for price in page.of(own, response)]
+
+
+@pricing.post("/model-prices")
+def add_price(request: HttpRequest, body: prices.NewPrice) -> Json:
+    return _price(prices.add(actor(request), body))
+
+
+@pricing.get("/model-prices/effective")
+def effective_price(request: HttpRequest, model: str) -> Json:
+    """`source` is ADMIN, CATALOG or NONE; `snapshot` tells the shipped catalog from the daily one."""
+    authorize(actor(request), May.READ_DEFINITIONS)
+    rates = prices.rates_for(model, Directory().provider_for(model), clock.now())
+    shipped = bool(rates and rates.source == prices.SNAPSHOT)
+    source = "NONE" if rates is None else Price.Source.CATALOG if shipped else rates.source
+    return {
+        "model": model,
+        "source": source,
+        "snapshot": shipped,
+        "matchedModel": rates and rates.matched,
+        **_rates(rates),
+    }
+
+
+@pricing.delete("/model-prices/{uuid:id}", response={204: None})
+def delete_price(request: HttpRequest, id: UUID) -> None:
+    """Only a price that has not yet taken effect."""
+    prices.delete(actor(request), id)

@@ -1,0 +1,92 @@
+"""The API as a whole: where each router is mounted, and the probes."""
+
+from importlib.metadata import version
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from ninja import NinjaAPI, Router
+from ninja.errors import HttpError, ValidationError
+from ninja.openapi.schema import OpenAPISchema
+from ninja.throttling import AuthRateThrottle
+
+from engine.access import clock
+from engine.api import access, definitions, external_tasks, instances, jobs, plumbing, providers, tasks, workers
+from engine.protocol import config
+from engine.protocol.errors import NotFound
+
+PROJECT = "/v1/projects/{uuid:project}"
+
+
+class Api(NinjaAPI):
+    def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
+        """One function serves several paths, so ninja knows neither the project parameter nor a unique id."""
+        schema = super().get_openapi_schema(**options)
+        for path, operations in schema["paths"].items():
+            for method, operation in operations.items():
+                operation["operationId"] = "_".join([method, *(part.strip("{}") for part in path.split("/")[2:])])
+                if "{project}" in path:
+                    parameter = {
+                        "in": "path",
+                        "name": "project",
+                        "required": True,
+                        "schema": {"type": "string", "format": "uuid"},
+                    }
+                    operation["parameters"] = [parameter, *operation["parameters"]]
+        return schema
+
+    def get_openapi_operation_id(self, operation: Any) -> str:
+        return str(id(operation))  # A stand-in until the path is known, above.
+
+
+api = Api(
+    title="Rulith",
+    version="1",
+    description="Send `Authorization: Bearer TOKEN`; `rulith token create NAME` makes one. Routes under "
+    "`/v1/projects/{project}` are the same as those under `/v1`, which use the default project.",
+    auth=plumbing.Bearer(),
+    throttle=[AuthRateThrottle(f"{config.integer('API_RATE_LIMIT', 1000, 1, 1_000_000)}/s")],
+    parser=plumbing.ExactParser(),
+    renderer=plumbing.ExactRenderer(),
+)
+for kind in (Exception, HttpError, ValidationError):
+    api.add_exception_handler(kind, plumbing.error_response)  # type: ignore[arg-type]
+
+for scope, prefix in (("default", "/v1"), ("project", PROJECT)):
+    # Listing first, or /processes/{key} would take /processes/instances.
+    for routes in (instances.listing, definitions.routes, tasks.routes, jobs.routes, workers.scoped, access.scoped):
+        api.add_router(prefix, routes, url_name_prefix=scope)
+    for noun in ("instances", "process-instances"):
+        api.add_router(f"{prefix}/{noun}", instances.routes, url_name_prefix=f"{scope}-{noun}")
+for routes in (
+    external_tasks.leasing,
+    external_tasks.reporting,
+    workers.own,
+    providers.routes,
+    providers.pricing,
+    access.routes,
+):
+    api.add_router("/v1", routes)
+
+probes = Router(tags=["Probes"], auth=None, throttle=[])
+api.add_router("", probes)
+
+
+@probes.get("/actuator/health/liveness")
+def liveness(request: HttpRequest) -> dict[str, str]:
+    return {"status": "UP"}
+
+
+@probes.get("/actuator/health/readiness")
+def readiness(request: HttpRequest) -> dict[str, str]:
+    """200 once the database answers, else 503."""
+    clock.now()
+    return {"status": "UP"}
+
+
+@probes.get("/v1/info")
+def info(request: HttpRequest) -> dict[str, str]:
+    return {"name": "Rulith", "version": version("rulith"), "workerProtocolVersion": "1"}
+
+
+def no_such_route(request: HttpRequest) -> HttpResponse:
+    return plumbing.error_response(request, NotFound("There is no such route. /api/docs lists them."))

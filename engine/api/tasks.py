@@ -1,0 +1,147 @@
+"""Tasks for people, and their decisions."""
+
+from datetime import datetime
+from typing import Annotated
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse
+from ninja import Body, Query
+
+from engine.api.instances import current_activity, wire_status
+from engine.api.plumbing import Page, actor, project, router
+from engine.calls import approvals
+from engine.protocol.errors import NotFound
+from engine.protocol.exact import Json
+from engine.protocol.wire import Message
+from engine.runs import tasks
+from engine.runs.models import OPEN_TASK, Status, Task, TaskStatus
+from engine.runs.payloads import Payloads
+
+routes = router("Tasks")
+
+TaskId = Annotated[UUID, Query(alias="taskId")]
+
+
+class TaskOut(Message):
+    id: UUID
+    task_definition_key: str
+    name: str
+    assignee: str | None
+    status: str
+    start_date: datetime
+    end_date: datetime | None
+    due_at: datetime | None
+    escalated_at: datetime | None
+    candidate_users: list[str] = []
+    candidate_groups: list[str]
+    form_key: str | None
+    process_instance_id: UUID
+    process_definition_id: str
+    process_definition_name: str
+    process_status: str
+    process_suspended: bool
+    process_start_date: datetime
+    process_end_date: datetime | None
+    current_activity_id: str | None
+    project_id: UUID
+    variables: Json
+    outcomes: list[Json]
+    kind: str
+    tool_approval: Json | None
+
+
+class Decision(Message):
+    outcome: str
+    comment: str | None = None
+    variables: Json | None = None
+
+
+class Done(Message):
+    status: str
+    task_id: UUID
+
+
+def _task(task: Task) -> TaskOut:
+    run, approval = task.run, approvals.approval_of(task)
+    return TaskOut(
+        id=task.id,
+        task_definition_key=task.activity,
+        name=task.name,
+        assignee=task.assignee.name if task.assignee else None,
+        status=task.status,
+        start_date=task.created_at,
+        end_date=task.ended_at,
+        due_at=task.due_at,
+        escalated_at=task.escalated_at,
+        candidate_groups=task.groups,
+        form_key=task.form_key or None,
+        process_instance_id=run.id,
+        process_definition_id=run.definition_key,
+        process_definition_name=run.definition_name,
+        process_status=wire_status(run),
+        process_suspended=run.status == Status.SUSPENDED,
+        process_start_date=run.started_at,
+        process_end_date=run.ended_at,
+        current_activity_id=current_activity(run),
+        project_id=task.project_id,
+        variables={} if approval else Payloads(run).open(run.variables),
+        outcomes=[{"name": name, "commentRequired": required} for name, required in task.outcomes],
+        kind=task.kind,
+        tool_approval=approval.to_wire() if approval else None,
+    )
+
+
+@routes.get("/tasks", response=list[TaskOut])
+def list_tasks(
+    request: HttpRequest, response: HttpResponse, page: Query[Page], status: TaskStatus | None = None
+) -> list[TaskOut]:
+    """The caller's tasks, oldest first: the open ones, unless `status` says otherwise."""
+    rows = tasks.visible_to(actor(request), project(request)).filter(status__in=[status] if status else OPEN_TASK)
+    return [_task(task) for task in page.of(rows.order_by("id"), response)]
+
+
+@routes.get("/tasks/{uuid:id}", response=TaskOut)
+def get_task(request: HttpRequest, id: UUID) -> TaskOut:
+    task = tasks.visible_to(actor(request), project(request)).filter(id=id).first()
+    if task is None:
+        raise NotFound(f"There is no task {id} for your groups.")
+    return _task(task)
+
+
+@routes.post("/tasks/claim", response=Done)
+def claim(request: HttpRequest, id: TaskId) -> Done:
+    tasks.claim(actor(request), project(request), id)
+    return Done(status="Claimed", task_id=id)
+
+
+@routes.post("/tasks/unclaim", response=Done)
+def unclaim(request: HttpRequest, id: TaskId) -> Done:
+    tasks.unclaim(actor(request), project(request), id)
+    return Done(status="Unclaimed", task_id=id)
+
+
+@routes.post("/tasks/fail", response=Done)
+def fail(request: HttpRequest, id: TaskId) -> Done:
+    tasks.fail(actor(request), project(request), id)
+    return Done(status="Failed", task_id=id)
+
+
+@routes.post("/tasks/complete", response=Done)
+def complete(request: HttpRequest, id: TaskId, variables: Body[Json | None] = None) -> Done:
+    """The body is the variables to set."""
+    tasks.finish(actor(request), project(request), id, variables=variables)
+    return Done(status="Completed", task_id=id)
+
+
+@routes.post("/tasks/{uuid:id}/complete", response=Done)
+def complete_by_path(request: HttpRequest, id: UUID, variables: Body[Json | None] = None) -> Done:
+    return complete(request, id, variables)
+
+
+@routes.post("/tasks/{uuid:id}/decision", response=Done)
+def decide(request: HttpRequest, id: UUID, body: Decision) -> Done:
+    """For an approval, `approve`, or `reject` with a comment."""
+    tasks.finish(
+        actor(request), project(request), id, outcome=body.outcome, comment=body.comment, variables=body.variables
+    )
+    return Done(status="Decided", task_id=id)

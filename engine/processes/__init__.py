@@ -1,0 +1,1 @@
+"""The driver of Instances: it stores process versions, and applies what the interpreter decides."""

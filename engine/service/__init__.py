@@ -1,0 +1,1 @@
+"""What the Console, the REST routes and local workers share, above both drivers."""

@@ -1,0 +1,98 @@
+"""The in-process `Engine`. Local workers call it directly, and the worker routes wrap it."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connections
+
+from engine.access import credentials
+from engine.access.models import Principal
+from engine.access.permissions import May, authorize
+from engine.calls import journal
+from engine.protocol.errors import Denied, EngineUnavailable, LeaseExpired, NotFound
+from engine.protocol.providers import Credentials
+from engine.protocol.wire import AGENT_TOPIC, Fetch, Lease, LockedJob, Report, Step, StepReport
+from engine.providers.directory import Directory
+from engine.runs import bell, hooks, leases, reports, workers
+from engine.runs.models import Job, Registration
+from engine.runs.unit import command
+
+MAX_WAIT_MS = 300_000
+POLL_SECONDS = 0.5  # Delays and leases run out without any notification.
+
+
+@contextmanager
+def borrowed_connection() -> Iterator[None]:
+    """Hand the database connection back afterwards, so that none is held across a slow call."""
+    try:
+        yield
+    except (OperationalError, InterfaceError) as error:
+        raise EngineUnavailable(f"The database did not answer ({type(error.__cause__).__name__}).") from None
+    finally:
+        database = connections[DEFAULT_DB_ALIAS]
+        if not database.in_atomic_block:
+            database.close()
+
+
+class LocalEngine:
+    def __init__(self, actor: Principal) -> None:
+        self.actor = actor
+        self._grants: dict[UUID | None, leases.Grants] = {}  # As of the last fetch, by project.
+
+    def register(self, topics: list[str], models: list[str]) -> None:
+        with borrowed_connection():
+            workers.register(self.actor, topics, models)
+
+    def fetch(self, fetch: Fetch) -> list[LockedJob]:
+        leases.check_range("asyncResponseTimeout", fetch.async_response_timeout, 0, MAX_WAIT_MS)
+        deadline = time.monotonic() + fetch.async_response_timeout / 1000
+        with bell.listening(fetch.topics) as rung:
+            while True:
+                rung.clear()
+                with borrowed_connection():
+                    grants = self._grants[fetch.project_id] = workers.grants(self.actor, fetch)
+                    jobs = leases.claim(self.actor, fetch, grants)
+                remaining = deadline - time.monotonic()
+                if jobs or remaining <= 0:
+                    return jobs
+                rung.wait(min(remaining, POLL_SECONDS))
+
+    def heartbeat(self, lease: Lease, lock_duration: int) -> None:
+        with borrowed_connection():
+            leases.heartbeat(self.actor, lease, lock_duration)
+
+    def report(self, lease: Lease, report: Report, then: Fetch | None = None) -> LockedJob | None:
+        grants = self._grants.get(then.project_id) if then else None
+        with borrowed_connection():
+            return reports.report(self.actor, lease, report, (then, grants) if then and grants else None)
+
+    def step(self, lease: Lease, step: StepReport) -> Step:
+        with borrowed_connection():
+            return journal.record_step(self.actor, lease, step)
+
+    def tool_credential(self, lease: Lease, server: str) -> str:
+        return self.named_tool_credential(lease, server)[1]
+
+    def named_tool_credential(self, lease: Lease, server: str) -> tuple[str, str]:
+        with borrowed_connection(), command(self.actor, May.READ_SECRETS) as tx:
+            unit, job = tx.lock_owner(Job, lease.job_id)
+            if not (leases.is_live(unit, job) and leases.is_latest_holder(unit, job, lease)):
+                raise LeaseExpired(f"Only the holder of job {job.id}'s live lease gets its credentials.")
+            bindings = (
+                [] if job.tally is None else hooks.driver(unit.run).agent_work(unit.run, job.activity).tool_bindings
+            )
+            binding = next((binding for binding in bindings if binding.server == server), None)
+            if binding is None:
+                raise Denied(f"This job binds no tool of the server '{server}'.", reason="TOOL_NOT_BOUND")
+            if binding.credential is None:
+                raise NotFound(f"The tool server '{server}' names no credential.")
+            return binding.credential, credentials.reveal(job.project_id, binding.credential)
+
+    def ai_credentials(self) -> Credentials:
+        with borrowed_connection():
+            authorize(self.actor, May.READ_SECRETS)
+            if not Registration.objects.filter(principal=self.actor, topic=AGENT_TOPIC).exists():
+                raise Denied(f"Provider keys go only to workers that are registered for {AGENT_TOPIC}.")
+            return Directory().credentials()

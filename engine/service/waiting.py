@@ -1,0 +1,77 @@
+"""Why a live Run is not moving, in a sentence, with what to do about it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+from uuid import UUID
+
+from engine.access import clock
+from engine.protocol.exact import printable
+from engine.protocol.wire import AGENT_TOPIC
+from engine.providers.directory import Directory
+from engine.runs import hooks, workers
+from engine.runs.models import OPEN_TASK, Incident, Job, JobState, Run, Status, Task
+from engine.runs.payloads import Payloads
+
+Kind = Literal["SUSPENDED", "INCIDENT", "PERSON", "KEY", "NO_WORKER", "DELAY", "QUEUE", "WORKING"]
+
+
+@dataclass(frozen=True)
+class Wait:
+    kind: Kind
+    activity: str
+    since: datetime | None
+    sentence: str
+    task_id: UUID | None = None
+
+
+def waits(run: Run) -> list[Wait]:
+    if run.status == Status.SUSPENDED:
+        return [Wait("SUSPENDED", "", None, "Suspended by an operator. Resume it to go on.")]
+    if run.ended_at:
+        return []
+    payloads = Payloads(run)
+    found = [
+        Wait(
+            "INCIDENT",
+            incident.activity,
+            incident.created_at,
+            f"Stopped by {incident.type}. {printable(payloads.open(incident.message))}",
+        )
+        for incident in Incident.objects.filter(run=run, resolved_at=None)
+    ]
+    for task in Task.objects.filter(run=run, status__in=OPEN_TASK).select_related("assignee"):
+        who = task.assignee.name if task.assignee else " or ".join(task.groups)
+        found.append(
+            Wait(
+                "PERSON", task.activity, task.created_at, f"Waiting for {who} in the Task Inbox: {task.name}.", task.id
+            )
+        )
+    for job in Job.objects.filter(run=run, due_at__isnull=False):
+        kind, sentence = _why(run, job, payloads)
+        found.append(Wait(kind, job.activity, job.created_at, sentence))
+    return found
+
+
+def _why(run: Run, job: Job, payloads: Payloads) -> tuple[Kind, str]:
+    if job.state == JobState.LOCKED:
+        return "WORKING", f"The worker {job.worker_id} is on it."
+    if job.tally is not None:
+        directory, fallbacks = Directory(), hooks.driver(run).agent_work(run, job.activity).fallback_models
+        if not any(directory.can_run(model) for model in [job.model, *fallbacks]):
+            return (
+                "KEY",
+                f"Waiting for a key for {job.model or 'a Default model'}. Save one under Settings, AI Providers.",
+            )
+    if not any(row["topic"] == job.topic and row["status"] == workers.ONLINE for row in workers.health(run.project_id)):
+        how = (
+            "Start `rulith agent-worker`, or `rulith up` without --no-agent."
+            if job.topic == AGENT_TOPIC
+            else "Start one with `rulith task-worker MODULE`."
+        )
+        return "NO_WORKER", f"Waiting for a worker: none is polling {job.topic}. {how}"
+    seconds = (job.due_at - clock.now()).total_seconds() if job.due_at else 0
+    if seconds > 0 and job.error:
+        cause = printable(payloads.open(job.error)["message"])
+        return "DELAY", f"Trying again in {seconds:.0f} s, after: {cause or 'a failure'}"
+    return "QUEUE", f"Waiting for a free worker on {job.topic}."
