@@ -1,0 +1,1 @@
+"""The Agent Worker: the one model loop, its providers, and its MCP toolbox."""

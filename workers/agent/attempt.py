@@ -1,0 +1,104 @@
+"""One lease on an agent node: run the loop, and turn however it ends into a report."""
+
+import logging
+import time
+from decimal import Decimal
+from typing import Any
+
+from engine.protocol.errors import LIMIT_REASONS, Denied, InvalidRequest, Refused
+from engine.protocol.providers import route
+from engine.protocol.wire import (
+    AGENT_PROFILE,
+    AgentWork,
+    AttemptMetadata,
+    CallKind,
+    CallState,
+    Completion,
+    Failure,
+    Report,
+)
+from workers import failures
+from workers.agent import loop, prompt
+from workers.agent.faults import BUDGET_EXHAUSTED, CONFIGURATION, Final, Unavailable
+from workers.agent.journal import Journal
+from workers.agent.models import Models
+from workers.agent.options import AgentOptions
+from workers.agent.toolbox import McpToolbox
+from workers.held import Held, LetGo
+
+log = logging.getLogger(__name__)
+
+
+def run(options: AgentOptions, held: Held) -> Report:
+    job, work = held.job, held.job.agent_work
+    if work is None or work.profile_version != AGENT_PROFILE:
+        return Failure(error_message=f"This worker runs only {AGENT_PROFILE} work.", error_code=CONFIGURATION)
+    began, secrets = time.monotonic(), set[str]()
+    journal, models = Journal(held), Models(held, work, options, secrets)
+    report: Completion | Failure
+    try:
+        opening = prompt.opening(work, job.variables, job.prior_writes or [])
+        value = prompt.read_answer(
+            work, loop.converse(journal, models, McpToolbox(held, work, options, secrets), opening)
+        )
+        report, extra = (Completion(variables={work.result_variable: value}), {"confidence": _confidence(value)})
+    except LetGo:
+        raise
+    except Exception as error:
+        fault = _meaning(error)
+        report = failures.failed(job, fault, secrets)
+        error_type = type(fault).__name__
+        if isinstance(fault, Unavailable | Final):
+            report.error_message, report.retries = failures.redact(str(fault), secrets)[:2000], job.retries
+        if isinstance(fault, Unavailable):
+            report.deferred, report.retry_timeout, error_type = (
+                True,
+                round((fault.retry_after or 0) * 1000),
+                fault.error_type,
+            )
+        elif isinstance(fault, Final):
+            report.error_code = error_type = fault.code
+        log.warning("job %s, attempt %s: %s", job.id, job.attempt, error_type)
+        extra = {"error_type": error_type}
+    report.agent = _metadata(work, journal, models, duration_ms=round((time.monotonic() - began) * 1000), **extra)
+    return report
+
+
+def _meaning(error: Exception) -> Exception:
+    """Most refusals mean that the Job is no longer ours. The rest are faults to report."""
+    if not isinstance(error, Refused):
+        return error
+    if error.reason in LIMIT_REASONS:
+        return Final(error.message, BUDGET_EXHAUSTED)
+    if isinstance(error, InvalidRequest | Denied):
+        return Final(error.message, CONFIGURATION)
+    if error.reason in ("DIVERGENT_STEP", "SEQUENCE", "OPEN_STEP", "STEP_FINISHED"):
+        return error  # Letting go would only replay the same disagreement for ever.
+    raise error
+
+
+def _confidence(value: Any) -> Any:
+    given = value.get("_confidence") if isinstance(value, dict) else None
+    return (
+        float(given) if isinstance(given, int | Decimal) and not isinstance(given, bool) and 0 <= given <= 100 else None
+    )
+
+
+def _metadata(work: AgentWork, journal: Journal, models: Models, **extra: Any) -> AttemptMetadata:
+    turns = [step for step in journal.steps if step.kind == CallKind.MODEL]
+    answered = [step for step in turns if step.state == CallState.COMPLETED]
+    counted = [step for step in answered if step.prompt_tokens is not None]
+    model = (answered or turns)[-1].model if turns else work.model
+    provider = route(models.providers, model or "")
+    return AttemptMetadata(
+        model=model,
+        requested_model=work.model if answered and model != work.model else None,
+        provider={"gemini": "google-gemini"}.get(provider.type, provider.type) if provider else None,
+        attempt=journal.held.job.attempt,
+        tools=work.tools,
+        result_variable=work.result_variable,
+        prompt_hash=models.prompt_hash,
+        prompt_tokens=sum(step.prompt_tokens or 0 for step in counted) if counted else None,
+        completion_tokens=sum(step.completion_tokens or 0 for step in counted) if counted else None,
+        **extra,
+    )

@@ -1,0 +1,86 @@
+"""The history that a provider is sent, built from journal entries and only ever appended to."""
+
+import json
+import re
+from dataclasses import replace
+
+from pydantic import TypeAdapter
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelRequest,
+    ModelRequestPart,
+    ModelResponse,
+    SystemPromptPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+
+from engine.protocol import exact
+from engine.protocol.exact import Json
+
+_response = TypeAdapter(ModelResponse)
+_PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+
+
+class Conversation:
+    def __init__(self) -> None:
+        self.tools: list[Json] = []
+        self.results: dict[int, Json] = {}  # Of tool steps, by sequence.
+        self.turns = 0
+        self._history: list[ModelMessage] = []
+        self._open_calls: list[ToolCallPart] = []
+        self._call_ids: set[str] = set()
+
+    def add(self, request: Json, result: Json) -> None:
+        """Append an answered turn. Its `message` is the reply as received, with signatures and reasoning."""
+        self.tools = request.get("tools", self.tools)
+        self._history = self.followed_by(request)
+        reply = _response.validate_json(json.dumps(exact.with_floats(result["message"])))
+        parts = [self._portable(part) if isinstance(part, ToolCallPart) else part for part in reply.parts]
+        self._history.append(replace(reply, parts=parts))
+        self._open_calls = [part for part in parts if isinstance(part, ToolCallPart)]
+        self.turns += 1
+
+    def _portable(self, call: ToolCallPart) -> ToolCallPart:
+        """Models reuse ids, and one vendor refuses another's spelling."""
+        if call.tool_call_id in self._call_ids or not _PORTABLE_ID.fullmatch(call.tool_call_id):
+            call = replace(call, tool_call_id=f"call_rulith_{len(self._call_ids)}")
+        self._call_ids.add(call.tool_call_id)
+        return call
+
+    def followed_by(self, request: Json) -> list[ModelMessage]:
+        parts: list[ModelRequestPart] = []
+        calls = iter(self._open_calls)
+        for message in request["messages"]:
+            text = exact.printable(
+                message["content"] if "content" in message else _as_text(self.results[message["step"]])
+            )
+            if message["role"] == "tool":
+                call = next(calls)
+                parts.append(ToolReturnPart(call.tool_name, text, call.tool_call_id))
+            else:
+                parts.append(SystemPromptPart(text) if message["role"] == "system" else UserPromptPart(text))
+        return [*self._history, ModelRequest(parts)]
+
+
+def _as_text(result: Json) -> str:
+    if result.get("rejected"):
+        return f"A person rejected this call, so it was not made. They said: {result['comment']}"
+    text = ("Error: " if result.get("isError") else "") + (result["content"] or "(no content)")
+    return text + ("\n[The result was too long, and is cut off here.]" if result.get("truncated") else "")
+
+
+def as_result(reply: ModelResponse, exact_arguments: list[str]) -> Json:
+    """A reply as the journal keeps it. `exact_arguments` stand in where a vendor's SDK parsed them into floats."""
+    calls = [part for part in reply.parts if isinstance(part, ToolCallPart)]
+    if len(exact_arguments) != len(calls):
+        exact_arguments = [call.args if isinstance(call.args, str) else exact.dumps(call.args or {}) for call in calls]
+    tool_calls: list[Json] = [
+        {"id": call.tool_call_id, "name": call.tool_name, "arguments": arguments}
+        for call, arguments in zip(calls, exact_arguments, strict=True)
+    ]
+    if tool_calls and reply.finish_reason == "length":
+        tool_calls[-1]["cutOff"] = True
+    message = _response.dump_python(reply, mode="json", exclude_none=True, exclude={"usage"})
+    return {"content": reply.text or "", "toolCalls": tool_calls, "message": message}

@@ -1,0 +1,91 @@
+"""The one model loop. It runs the same way from the start on every lease, and the journal answers for the past."""
+
+from typing import Protocol
+
+from engine.protocol.exact import Json
+from engine.protocol.wire import CallKind, CallState, Step, ToolDefinition
+from workers.agent.conversation import Conversation
+from workers.agent.faults import Final, Unavailable
+from workers.agent.journal import Journal
+from workers.agent.models import Models
+
+
+class Toolbox(Protocol):
+    def describe(self) -> list[Json]:
+        """The tools to offer, each with the model's `name` for it, its `ref`, `description` and `inputSchema`."""
+
+    def run(self, journal: Journal, tool: Json, call: Json) -> None:
+        """Bring the journal's current step, this call, to its end."""
+
+
+def converse(journal: Journal, models: Models, toolbox: Toolbox, opening: list[Json]) -> str:
+    """Talk until the model asks for no tool, and return what it then said."""
+    conversation = Conversation()
+    messages = opening
+    while True:
+        turn = _take_turn(journal, models, toolbox, conversation, messages)
+        conversation.add(turn.request, turn.result)
+        if not turn.result["toolCalls"]:
+            return str(turn.result["content"])
+        # Each call is answered, in order: providers refuse a history that leaves one out.
+        messages = [_answer(journal, toolbox, conversation, call) for call in turn.result["toolCalls"]]
+
+
+def _answer(journal: Journal, toolbox: Toolbox, conversation: Conversation, call: Json) -> Json:
+    tool = next((tool for tool in conversation.tools if tool["name"] == call["name"]), None)
+    if tool is None:
+        names = ", ".join(tool["name"] for tool in conversation.tools) or "none"
+        return {"role": "tool", "content": f"Error: there is no such tool. The tools are: {names}."}
+    if not (journal.current and journal.current.state.finished):
+        toolbox.run(journal, tool, call)
+    step = journal.take()
+    conversation.results[step.sequence] = step.result
+    return {"role": "tool", "step": step.sequence}  # By reference, so that a result is stored once.
+
+
+def _take_turn(
+    journal: Journal, models: Models, toolbox: Toolbox, conversation: Conversation, messages: list[Json]
+) -> Step:
+    """The journaled answer if there is one. Otherwise each model in order, until one answers."""
+    untried, faults = models.in_order(), list[Unavailable]()
+    while True:
+        step = journal.current
+        if step and step.state == CallState.COMPLETED:
+            return journal.take()
+        if step and step.state.finished:
+            journal.take()
+            continue
+        if step:  # Interrupted: it is asked again as it was.
+            request = step.request
+        elif untried:
+            request = {"turn": conversation.turns + 1, "model": untried[0], "messages": messages}
+            # The first turn freezes the tools, since some models tie their reasoning to them.
+            request |= {} if conversation.turns else {"tools": toolbox.describe()}
+        else:
+            waits = [fault.retry_after for fault in faults if fault.retry_after]
+            raise Unavailable(" ".join(map(str, faults)), faults[-1].error_type, max(waits, default=None)) from faults[
+                -1
+            ]
+        untried = [model for model in untried if model != request["model"]]
+        try:
+            _buy(journal, models, conversation, request)
+        except Unavailable as fault:
+            faults.append(fault)
+
+
+def _buy(journal: Journal, models: Models, conversation: Conversation, request: Json) -> None:
+    model = request["model"]
+    if journal.current is None:
+        models.provider_for(model)  # A model with no provider is skipped, and leaves no entry.
+    # For the engine to pin. A step that is asked again has been through that already.
+    fresh = [] if journal.current else request.get("tools", [])
+    definitions = {tool["ref"]: ToolDefinition.model_validate(tool) for tool in fresh}
+    entry = {"model": model, "prompt_version": models.prompt_hash}
+    journal.record(CallKind.MODEL, CallState.STARTED, request, tool_definitions=definitions or None, **entry)
+    try:
+        result, usage = models.ask(model, conversation, request)
+    except (Unavailable, Final) as fault:
+        error_type = fault.error_type if isinstance(fault, Unavailable) else fault.code
+        journal.record(CallKind.MODEL, CallState.FAILED, request, error_type=error_type, **entry)
+        raise
+    journal.record(CallKind.MODEL, CallState.COMPLETED, request, result=result, **entry, **usage)

@@ -1,0 +1,68 @@
+"""One Job's models: the order in which they are tried, and the provider of each."""
+
+import hashlib
+import time
+
+from engine.protocol.exact import Json
+from engine.protocol.providers import Provider, route
+from engine.protocol.wire import AgentWork
+from workers.agent import prompt, provider_client
+from workers.agent.conversation import Conversation
+from workers.agent.faults import Final, Unavailable
+from workers.agent.options import AgentOptions
+from workers.held import Held
+
+
+class Models:
+    def __init__(self, held: Held, work: AgentWork, options: AgentOptions, secrets: set[str]) -> None:
+        self.held, self.work, self.options, self.secrets = held, work, options, secrets
+        self.prompt_hash = hashlib.sha256(work.prompt.encode()).hexdigest()[:16]
+        self.providers: list[Provider] = []
+        self._names = [name for name in [work.model, *work.fallback_models] if name]
+        self._fresh_until = 0.0
+
+    def in_order(self) -> list[str]:
+        return list(self._names)
+
+    def provider_for(self, model: str) -> Provider:
+        if time.monotonic() >= self._fresh_until:
+            self.providers = self.held.ask(self.held.engine.ai_credentials).providers
+            self._fresh_until = time.monotonic() + self.options.credentials_ttl_ms / 1000
+            self.secrets.update(provider.api_key for provider in self.providers)
+        provider = route(self.providers, model)
+        if provider is None:
+            raise Unavailable(f"No provider with a key serves {model}.", "NO_PROVIDER")
+        return provider
+
+    def ask(self, model: str, conversation: Conversation, request: Json) -> tuple[Json, Json]:
+        """The result to journal, and its token counts."""
+        provider = self.provider_for(model)
+        try:
+            answer = self._ask(provider, model, conversation, request)
+        except Final:
+            self._fresh_until = 0  # The key may have been rotated since it was fetched.
+            if (current := self.provider_for(model)) == provider:
+                raise
+            answer = self._ask(current, model, conversation, request)
+        # Stay with the model that answers, rather than wait on a dead one every turn.
+        self._names.sort(key=lambda name: name != model)
+        return answer
+
+    def _ask(self, provider: Provider, model: str, conversation: Conversation, request: Json) -> tuple[Json, Json]:
+        work, tools = self.work, request.get("tools", conversation.tools)
+        timeout_ms = min(work.timeout_ms, self.options.max_timeout_ms, provider.timeout_ms or work.timeout_ms)
+        # Several vendors cannot force JSON and offer tools at once, and none can force a bare value.
+        forced = prompt.wants_json(work) and not tools and work.output_schema.get("type", "object") == "object"
+        return provider_client.ask(
+            provider,
+            model,
+            provider_client.Question(
+                conversation.followed_by(request),
+                work.max_tokens,
+                timeout_ms / 1000,
+                float(work.temperature),
+                tools,
+                self.options.structured_output if forced else "off",
+                prompt.answer_schema(work),
+            ),
+        )

@@ -1,0 +1,23 @@
+"""The provider and MCP libraries are async. One event loop, for the life of the process, serves every thread."""
+
+import asyncio
+import ssl
+import threading
+from collections.abc import Coroutine
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_loop = asyncio.new_event_loop()
+threading.Thread(target=_loop.run_forever, name="portal", daemon=True).start()
+
+
+def run(coroutine: Coroutine[Any, Any, T]) -> T:
+    return asyncio.run_coroutine_threadsafe(coroutine, _loop).result()
+
+
+@cache
+def tls() -> ssl.SSLContext:
+    """Loading the certificates takes longer than most calls, so it is done once."""
+    return ssl.create_default_context()

@@ -1,0 +1,150 @@
+"""An agent node's toolbox: its bound MCP tools, each call journaled before it is sent."""
+
+from typing import Any
+
+from engine.protocol import exact, schemas
+from engine.protocol.errors import NotFound
+from engine.protocol.exact import Json
+from engine.protocol.wire import (
+    MAX_PAYLOAD_BYTES,
+    NOT_SENT,
+    AgentWork,
+    CallKind,
+    CallState,
+    Policy,
+    Step,
+    ToolBinding,
+    ToolDefinition,
+)
+from workers import failures
+from workers.agent import mcp_client, tool_schemas
+from workers.agent.faults import CONFIGURATION, CONTRACT_MISMATCH, TOOL_NOT_ALLOWED, Final, Unavailable
+from workers.agent.journal import Journal
+from workers.agent.options import AgentOptions
+from workers.held import Held, LetGo
+
+
+class McpToolbox:
+    def __init__(self, held: Held, work: AgentWork, options: AgentOptions, secrets: set[str]) -> None:
+        self.held, self.options, self.secrets = held, options, secrets
+        self.bindings = {binding.ref: binding for binding in work.tool_bindings}
+        self._servers: dict[str, mcp_client.Server] = {}
+        self._listed: dict[str, dict[str, Json]] = {}
+        for binding in work.tool_bindings:
+            if binding.server not in options.allowed_tools and binding.ref not in options.allowed_tools:
+                message = (
+                    f"This worker may not reach {binding.ref}. Add '{binding.server}' to RULITH_AGENT_ALLOWED_TOOLS."
+                )
+                raise Final(message, TOOL_NOT_ALLOWED)
+
+    def describe(self) -> list[Json]:
+        names = tool_schemas.aliases(list(self.bindings))
+        return [{"name": names[ref], "ref": ref, **self._definition(binding)} for ref, binding in self.bindings.items()]
+
+    def run(self, journal: Journal, tool: Json, call: Json) -> None:
+        binding, step = self.bindings[tool["ref"]], journal.current
+        if binding.policy != Policy.READ:
+            self._listed.pop(binding.server, None)  # A write is checked against the tool as it is right now.
+        live = self._definition(binding)
+
+        def record(state: CallState, **fields: Any) -> Step:
+            return journal.record(CallKind.TOOL, state, request, tool_ref=binding.ref, **fields)
+
+        arguments, fault = _read_arguments(call, live["inputSchema"], tool["inputSchema"])
+        request = step.request if step else {"callId": call["id"], "arguments": arguments}
+        if fault and not step:
+            record(CallState.FAILED, result=self._result(f"Not sent: {fault}", True), error_type=NOT_SENT)
+            return
+        resent = bool(step and step.state == CallState.STARTED)
+        propose = binding.policy == Policy.APPROVAL_REQUIRED and not step
+        definitions = {binding.ref: ToolDefinition.model_validate(live)}
+        step = record(CallState.PROPOSED if propose else CallState.STARTED, tool_definitions=definitions)
+        if step.state == CallState.PROPOSED:
+            raise LetGo  # A person is asked, and the engine has ended the lease.
+        if not step.state.finished:
+            text, error_type = self._send(binding, request["arguments"], step.idempotency_key, resent)
+            state = CallState.FAILED if error_type else CallState.COMPLETED
+            record(state, result=self._result(text, bool(error_type)), error_type=error_type)
+
+    def _send(self, binding: ToolBinding, arguments: Json, key: str | None, resent: bool) -> tuple[str, str | None]:
+        """The result, and a type if it is an error. Raising leaves the call STARTED, for the engine to judge."""
+        writes = binding.policy != Policy.READ
+        if not self.held.still_held():
+            if resent or not writes:
+                raise LetGo
+            return "Not sent: the worker lost its lease first.", NOT_SENT
+        try:
+            text, is_error = self._server(binding).call(binding.tool, arguments, key)
+        except mcp_client.NoResult as fault:
+            # That a second sending was turned away says nothing about the first.
+            in_doubt = writes and (resent or not fault.harmless)
+            if in_doubt or (fault.unreachable and (key or not writes)):
+                raise Unavailable(
+                    f"The call to {binding.ref} failed: {fault}.", "TOOL_UNAVAILABLE", fault.retry_after
+                ) from fault
+            return (
+                (f"Not sent: {fault}.", NOT_SENT)
+                if fault.harmless
+                else (f"The call failed: {fault}.", "TOOL_NO_ANSWER")
+            )
+        return text, "TOOL_ERROR" if is_error else None
+
+    def _result(self, text: str, is_error: bool) -> Json:
+        whole = failures.without(text, self.secrets)
+        kept = whole.encode(errors="replace")[: self.options.max_tool_result_bytes]
+        content = whole[: len(kept.decode(errors="ignore"))]
+        while len(exact.dumps(content)) > MAX_PAYLOAD_BYTES - 1024:  # Escapes can make it six times as long.
+            content = content[: len(content) * 3 // 4]
+        return {"content": content, "isError": is_error, "truncated": len(content) < len(whole)}
+
+    def _server(self, binding: ToolBinding) -> mcp_client.Server:
+        if binding.server not in self._servers:
+            token = self._credential(binding) if binding.credential else None
+            self._servers[binding.server] = mcp_client.Server(binding.url, token, self.options.tool_timeout_ms / 1000)
+        return self._servers[binding.server]
+
+    def _credential(self, binding: ToolBinding) -> str:
+        try:
+            secret = self.held.ask(lambda: self.held.engine.tool_credential(self.held.lease, binding.server))
+        except NotFound as missing:
+            raise Final(missing.message, CONFIGURATION) from None
+        self.secrets.add(secret)
+        return secret
+
+    def _definition(self, binding: ToolBinding) -> Json:
+        if binding.server not in self._listed:
+            try:
+                self._listed[binding.server] = self._server(binding).list_tools()
+            except mcp_client.NoResult as fault:
+                message = f"The tools of '{binding.server}' could not be listed: {fault}."
+                if fault.status in (401, 403):
+                    raise Final(f"{message} Check its tool credential.", CONFIGURATION) from fault
+                raise Unavailable(message, "TOOL_UNAVAILABLE", fault.retry_after) from fault
+        definition = self._listed[binding.server].get(binding.tool)
+        if definition is None:
+            raise Final(f"The server '{binding.server}' has no tool '{binding.tool}'.", CONTRACT_MISMATCH)
+        if binding.input_schema_sha256 not in (None, digest := exact.digest(definition["inputSchema"])):
+            raise Final(
+                f"The input schema of {binding.ref} has the SHA-256 {digest}, not the one pinned.", CONTRACT_MISMATCH
+            )
+        return definition
+
+
+def _read_arguments(call: Json, live_schema: Json, read_schema: Json) -> tuple[Any, str | None]:
+    """The arguments, and what is wrong with them. They are never repaired.
+
+    They may fit the live schema or the one that the model read: if the two differ, that is for the gate.
+    """
+    text = call["arguments"]
+    if call.get("cutOff"):
+        return text, "your reply reached its token limit, so these arguments may be incomplete."
+    try:
+        arguments = exact.parse(text.strip() or "{}")
+    except exact.InvalidJson as error:
+        return text, f"the arguments are not valid JSON ({error})."
+    if not isinstance(arguments, dict):
+        return arguments, "the arguments must be a JSON object."
+    broken = schemas.violation(live_schema, arguments)
+    if broken and schemas.violation(read_schema, arguments):
+        return arguments, f"the arguments do not fit the tool at {broken.json_path}: {broken.message[:500]}."
+    return arguments, None

@@ -1,0 +1,90 @@
+"""The `Engine` over HTTP, for workers on another host."""
+
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from engine.protocol import errors, exact
+from engine.protocol.providers import Credentials
+from engine.protocol.wire import LEASE_HEADER, VERSION_HEADER, Fetch, Lease, LockedJob, Report, Step, StepReport
+
+TIMEOUT_SECONDS = 30
+
+
+class Api:
+    """Requests to a Rulith server, with its refusals raised as `Refused`."""
+
+    def __init__(self, url: str, token: str) -> None:
+        self.url = url.rstrip("/").removesuffix("/api")
+        self.client = httpx.Client(
+            base_url=f"{self.url}/api/v1",
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=TIMEOUT_SECONDS,
+            # Few connections: each request is short, and the engine has few to its database.
+            limits=httpx.Limits(max_connections=16),
+        )
+
+    def send(self, method: str, path: str, body: Any = None, **options: Any) -> httpx.Response:
+        if body is not None:
+            options["content"] = exact.dumps(body)
+            options["headers"] = {"Content-Type": "application/json", **options.get("headers", {})}
+        try:
+            response = self.client.request(method, path, **options)
+        except httpx.TransportError as error:
+            raise errors.EngineUnavailable(f"{self.url} did not answer ({type(error).__name__}).") from None
+        if response.status_code in (408, 429) or response.is_server_error:
+            raise errors.EngineUnavailable(f"{self.url} answered {response.status_code}.")
+        if response.is_success:
+            return response
+        try:
+            refusal = exact.loads(response.content)
+            raise errors.from_wire(refusal["code"], refusal["message"], refusal.get("details", {}))
+        except (ValueError, KeyError, TypeError):
+            raise errors.Refused(f"{self.url} answered {response.status_code}, and not as Rulith would.") from None
+
+    def json(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
+        return exact.loads(self.send(method, path, body, **options).content)
+
+
+class HttpEngine:
+    def __init__(self, url: str, token: str) -> None:
+        self.api = Api(url, token)
+
+    def register(self, topics: list[str], models: list[str]) -> None:
+        self.api.send("PUT", "/workers/me", {"topics": topics, "models": models})
+
+    def fetch(self, fetch: Fetch) -> list[LockedJob]:
+        timeout = TIMEOUT_SECONDS + fetch.async_response_timeout / 1000
+        response = self.api.send("POST", "/external-tasks/fetch-and-lock", fetch.to_wire(nulls=False), timeout=timeout)
+        if response.headers.get(VERSION_HEADER) != "1":
+            raise errors.Refused(f"{self.api.url} does not speak worker protocol v1.")
+        jobs = [LockedJob.model_validate(job) for job in exact.loads(response.content)]
+        for job, number in zip(jobs, response.headers.get(LEASE_HEADER, "").split(","), strict=False):
+            job.lease_number = int(number) if number else None
+        return jobs
+
+    def heartbeat(self, lease: Lease, lock_duration: int) -> None:
+        self._under(lease, "heartbeat", {"lockDuration": lock_duration})
+
+    def report(self, lease: Lease, report: Report, then: Fetch | None = None) -> LockedJob | None:
+        self._under(lease, report.operation, report.to_wire())
+        return None  # v1 has no way to claim within a report.
+
+    def step(self, lease: Lease, step: StepReport) -> Step:
+        return Step.model_validate(exact.loads(self._under(lease, "steps", step.to_wire()).content))
+
+    def tool_credential(self, lease: Lease, server: str) -> str:
+        path = f"/external-tasks/{lease.job_id}/tool-credentials/{quote(server, safe='')}"
+        return str(self.api.json("GET", path, params={"workerId": lease.worker_id}, headers=_number(lease))["secret"])
+
+    def ai_credentials(self) -> Credentials:
+        return Credentials.model_validate(self.api.json("GET", "/workers/me/ai-credentials"))
+
+    def _under(self, lease: Lease, operation: str, body: exact.Json) -> httpx.Response:
+        path = f"/external-tasks/{lease.job_id}/{operation}"
+        return self.api.send("POST", path, body | {"workerId": lease.worker_id}, headers=_number(lease))
+
+
+def _number(lease: Lease) -> dict[str, str]:
+    return {} if lease.number is None else {LEASE_HEADER: str(lease.number)}
