@@ -1,0 +1,1 @@
+"""The Console: HTMX pages. Views are thin: parse, call a command, render."""

@@ -1,0 +1,3 @@
+from rulith.cli import main
+
+main()

@@ -1,0 +1,64 @@
+"""The data folder: the installation's keys, and the address of whatever runs on it."""
+
+import base64
+import json
+import os
+import secrets
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from dotenv import load_dotenv
+
+from engine.protocol import config
+
+KEYS, SERVER = "keys.json", "server.json"
+
+
+def load_environment() -> None:
+    """Read `.env.dev` in the working folder. What is already set wins."""
+    try:
+        load_dotenv(".env.dev", encoding="utf-8-sig", interpolate=False)
+    except UnicodeDecodeError:
+        raise config.BadSetting(".env.dev is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def path() -> Path:
+    return Path(config.text("DATA_DIR") or platformdirs.user_data_dir("rulith")).expanduser().resolve()
+
+
+def own_database_url() -> str:
+    """The user's own database, if they name one in place of the embedded one."""
+    return config.text("DATABASE_URL") or os.environ.get("DATABASE_URL", "")
+
+
+def read(name: str) -> dict[str, Any]:
+    try:
+        content: dict[str, Any] = json.loads((path() / name).read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError) as error:
+        raise config.BadSetting(f"{path() / name} cannot be read: {error}.") from None
+    return content
+
+
+def write(name: str, content: dict[str, Any]) -> None:
+    """Whole or not at all, and for this user's eyes only."""
+    draft = path() / f"{name}.new"
+    with open(draft, "w", opener=lambda file, flags: os.open(file, flags, 0o600)) as file:
+        json.dump(content, file, indent=2)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path() / name)
+
+
+def ensure_keys() -> None:
+    if not read(KEYS):
+        write(
+            KEYS,
+            {
+                "encryption_key": base64.b64encode(secrets.token_bytes(32)).decode(),
+                "secret_key": secrets.token_urlsafe(48),
+                "database_password": secrets.token_hex(24),
+            },
+        )

@@ -1,0 +1,1 @@
+"""`rulith up`: everything on one machine, from one command."""

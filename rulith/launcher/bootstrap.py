@@ -1,0 +1,86 @@
+"""What `rulith up` does in the database before anything else starts."""
+
+from uuid import UUID
+
+import psycopg
+from django.core.management import call_command
+from django.db import connection
+
+from engine.access import sealing, tokens
+from engine.access.models import Principal
+from engine.access.permissions import ADMIN, ENGINE, EVIDENCE_READER
+from engine.protocol.errors import EngineUnavailable
+from engine.providers.directory import Directory
+from engine.providers.models import Setting
+from engine.runs.models import Job, JobState
+from engine.service.local import borrowed_connection
+from rulith import folder, starter
+from rulith.launcher.supervisor import CannotStart
+from rulith.starter import install
+from workers.agent.options import AgentOptions
+from workers.runtime import Options
+
+FIRST_ADMIN, COMMAND_LINE = "admin", "command-line"
+OLDEST_POSTGRESQL = 15
+
+
+def prepare(*, with_starter: bool) -> tuple[str, UUID | None]:
+    """Returns the command line's token and, if the starter was installed just now, its first refund."""
+    _check_database()
+    call_command("migrate", verbosity=0, skip_checks=True)
+    _check_settings()
+    admin, _ = Principal.objects.get_or_create(name=FIRST_ADMIN, defaults={"groups": [ADMIN, EVIDENCE_READER]})
+    tokens.revoke_tokens(ENGINE, COMMAND_LINE)
+    return tokens.create_token(ENGINE, COMMAND_LINE, [ADMIN]), install.once(admin) if with_starter else None
+
+
+def _check_database() -> None:
+    try:
+        with psycopg.connect(**connection.get_connection_params()) as probe:  # The pool would retry in silence.
+            major = probe.info.server_version // 10_000
+    except psycopg.Error as error:
+        raise CannotStart(f"The database in DATABASE_URL cannot be reached: {str(error).splitlines()[0]}") from None
+    if major < OLDEST_POSTGRESQL:
+        raise CannotStart(f"The database is PostgreSQL {major}. Rulith needs {OLDEST_POSTGRESQL} or newer.")
+
+
+def _check_settings() -> None:
+    """Read each now, so that a bad one is one clear line rather than a child that keeps dying."""
+    if proof := Setting.read("key_check"):
+        sealing.unseal(bytes.fromhex(proof), b"key check")
+    else:
+        Setting.write("key_check", sealing.seal(b"", b"key check").hex())
+    Directory()
+    AgentOptions.from_environment()
+    for kind in ("AGENT", "TASK"):
+        Options.from_environment(kind)
+
+
+def has_settled(run_id: UUID) -> bool:
+    """Whether the Run has got as far as it will without a person, or has hit trouble."""
+    try:
+        with borrowed_connection():
+            return not Job.objects.filter(
+                run_id=run_id, state__in=[JobState.OPEN, JobState.LOCKED], error=None
+            ).exists()
+    except EngineUnavailable:
+        return False
+
+
+def welcome(url: str, *, agent: bool) -> str:
+    with borrowed_connection():
+        link, model = (f"{url}/sign-in/{tokens.create_sign_in(ENGINE, FIRST_ADMIN, [])}", Directory().default_model)
+    lines = ["", "Rulith is running. Sign in with this link, which works once:", "", f"  {link}", ""]
+    lines += [f"API docs:      {url}/api/docs", f"Data folder:   {folder.path()}"]
+    if model == starter.MODEL:
+        lines.append(f"Default model: {model}. It is scripted, not an AI; add a key under Settings, AI Providers.")
+    else:
+        lines.append(f"Default model: {model or 'none. Add a provider under Settings, AI Providers.'}")
+    if not agent:
+        lines.append("Agent Worker:  off, so instances wait at agent nodes until `rulith agent-worker` runs.")
+    return "\n".join([*lines, "", "Ctrl-C stops everything."])
+
+
+def disconnect() -> None:
+    connection.close()
+    connection.close_pool()  # type: ignore[attr-defined]

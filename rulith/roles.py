@@ -1,0 +1,118 @@
+"""The long-running processes other than the web server. `rulith up` starts each as `python -m rulith.roles ROLE`."""
+
+import logging
+import logging.config
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from functools import partial
+
+from engine.protocol.config import BadSetting
+from engine.protocol.engine import Engine
+from engine.protocol.errors import EngineUnavailable
+from engine.protocol.wire import AGENT_TOPIC
+from rulith import logs
+from workers import handlers
+from workers.runtime import Options, Worker
+
+log = logging.getLogger("rulith.roles")
+
+LOCAL_WORKER = "local-worker"
+SWEEP_SECONDS, CHORE_SECONDS = 0.25, 60
+
+
+def setup_django() -> None:
+    import django
+
+    os.environ["DJANGO_SETTINGS_MODULE"] = "rulith.settings"
+    django.setup()
+
+
+def agent_worker(engine: Engine) -> Worker:
+    from workers.agent import attempt
+    from workers.agent.options import AgentOptions
+
+    return Worker(
+        engine, Options.from_environment("AGENT"), [AGENT_TOPIC], partial(attempt.run, AgentOptions.from_environment())
+    )
+
+
+def task_worker(engine: Engine, modules: list[str]) -> Worker:
+    found = handlers.load(modules)
+    return Worker(engine, Options.from_environment("TASK"), sorted(found), partial(handlers.run, found))
+
+
+def serve(worker: Worker, ready: Callable[[], None] = lambda: None) -> None:
+    """The first signal lets the Jobs in hand finish; a second one does not wait."""
+    logging.config.dictConfig(logs.CONFIGURATION)
+
+    def stop(*_: object) -> None:
+        worker.stopping.set()
+        signal.signal(signal.SIGINT, lambda *_: os._exit(130))
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+    worker.register()
+    ready()
+    if not worker.serve():
+        log.warning("stopped with work in hand; it goes on when its lease has run out")
+        os._exit(0)  # An ordinary exit would wait for those threads.
+
+
+def local_engine() -> Engine:
+    from engine.access import tokens
+    from engine.access.permissions import ENGINE, WORKER
+    from engine.service.local import LocalEngine, borrowed_connection
+
+    with borrowed_connection():
+        return LocalEngine(tokens.ensure_principal(ENGINE, LOCAL_WORKER, [WORKER]))
+
+
+def sweep_forever() -> None:
+    from engine.providers import refresh
+    from engine.runs import sweeper
+
+    stopping = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+
+    def chores() -> bool:
+        refresh.refresh_if_due()
+        sweeper.forget_replies()
+        return False
+
+    # Apart, because a slow provider must not hold up a timer.
+    threading.Thread(target=_repeat, args=[chores, CHORE_SECONDS, stopping], daemon=True).start()
+    _repeat(lambda: sweeper.sweep() >= sweeper.BATCH, SWEEP_SECONDS, stopping)
+
+
+def _repeat(work: Callable[[], bool], seconds: float, stopping: threading.Event) -> None:
+    """`work` says whether more is due at once."""
+    from engine.service.local import borrowed_connection
+
+    while not stopping.is_set():
+        try:
+            with borrowed_connection():
+                if work():
+                    continue
+        except EngineUnavailable as error:
+            log.warning("%s", error)
+        except Exception:
+            log.exception("the sweeper failed, and goes on")
+        stopping.wait(seconds)
+
+
+def main(role: str, *modules: str) -> None:
+    setup_django()
+    if role == "sweeper":
+        sweep_forever()
+    else:
+        serve(agent_worker(local_engine()) if role == "agent" else task_worker(local_engine(), list(modules)))
+
+
+if __name__ == "__main__":
+    try:
+        main(*sys.argv[1:])
+    except (BadSetting, EngineUnavailable) as error:
+        sys.exit(str(error))

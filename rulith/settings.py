@@ -1,0 +1,106 @@
+"""Django's settings. Users set RULITH_X variables instead; docs/settings.md lists them."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from engine.protocol import config
+from rulith import folder, logs
+
+folder.load_environment()
+_keys = folder.read(folder.KEYS)
+
+# In a wheel, templates and static files sit inside this package; in a checkout, beside it.
+_package = Path(__file__).parent
+_assets = _package if (_package / "templates").is_dir() else _package.parent
+
+SECRET_KEY = config.text("SECRET_KEY", _keys.get("secret_key", ""))
+ENCRYPTION_KEY = config.text("ENCRYPTION_KEY", _keys.get("encryption_key", ""))
+
+ALLOWED_HOSTS = config.names("ALLOWED_HOSTS", "localhost,127.0.0.1,[::1]")
+ROOT_URLCONF = "rulith.urls"
+USE_I18N = False
+TIME_ZONE = "UTC"
+LOGGING = logs.CONFIGURATION
+
+INSTALLED_APPS = [
+    "rulith.apps.Wiring",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_htmx",
+    "ninja",
+    "engine.access",
+    "engine.runs",
+    "engine.providers",
+    "engine.calls",
+    "engine.processes",
+    "console",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "rulith.middleware.refuse_unreadable",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+
+
+def _database() -> dict[str, Any]:
+    url = folder.own_database_url() or folder.read(folder.SERVER).get("database", "")
+    try:
+        parts: dict[str, Any] = conninfo_to_dict(url)
+    except psycopg.ProgrammingError:
+        raise config.BadSetting("DATABASE_URL must look like postgresql://user:password@host:5432/name.") from None
+    pool = {"min_size": 1, "max_size": config.integer("DATABASE_CONNECTIONS", 8, 1, 1000), "timeout": 15}
+    return {
+        "ENGINE": "django.db.backends.postgresql",
+        "NAME": parts.pop("dbname", "rulith"),
+        **{name.upper(): parts.pop(name, "") for name in ("user", "password", "host", "port")},
+        # The threshold lets `engine.runs.rows` prepare its statements; the ORM's cursors never do.
+        "OPTIONS": {"connect_timeout": 10, **parts, "pool": pool, "prepare_threshold": 5},
+    }
+
+
+DATABASES = {"default": _database()}
+
+AUTH_USER_MODEL = "access.Principal"
+LOGIN_URL = "sign-in"
+# Cookies ignore ports, so two installations on one machine need different names.
+_installation = hashlib.sha256(SECRET_KEY.encode()).hexdigest()[:8]
+SESSION_COOKIE_NAME = f"rulith_session_{_installation}"
+CSRF_COOKIE_NAME = f"rulith_csrf_{_installation}"
+MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+
+DATA_UPLOAD_MAX_MEMORY_SIZE = FILE_UPLOAD_MAX_MEMORY_SIZE = 11 << 20  # A document of 10 MiB, and its wrapping.
+FILE_UPLOAD_HANDLERS = ["django.core.files.uploadhandler.MemoryFileUploadHandler"]
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_assets / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_assets / "static"]
+WHITENOISE_USE_FINDERS = True  # No collectstatic step.
