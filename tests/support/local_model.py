@@ -108,10 +108,7 @@ def rotary_order(rows, head_size):
     """Hugging Face pairs a row with the one half a head away; llama.cpp wants them side by side."""
     half = head_size // 2
     return [
-        row
-        for head in range(0, rows, head_size)
-        for first in range(head, head + half)
-        for row in (first, first + half)
+        row for head in range(0, rows, head_size) for first in range(head, head + half) for row in (first, first + half)
     ]
 
 

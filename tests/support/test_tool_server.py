@@ -23,9 +23,7 @@ def anyio_backend():
 
 @pytest.fixture(params=["current", "current-json", "legacy", "legacy-json"])
 def shop(request):
-    with serve_tools(
-        token="secret", legacy="legacy" in request.param, json_response="json" in request.param
-    ) as shop:
+    with serve_tools(token="secret", legacy="legacy" in request.param, json_response="json" in request.param) as shop:
         yield shop
 
 

@@ -82,9 +82,7 @@ class Chat(Vendor):
             "object": "chat.completion",
             "created": int(time.time()),
             "model": conversation.model,
-            "choices": [
-                {"index": 0, "message": message, "finish_reason": "tool_calls" if answer.calls else "stop"}
-            ],
+            "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if answer.calls else "stop"}],
         }
         return body | ({"usage": self.usage(answer.usage)} if answer.usage else {})
 

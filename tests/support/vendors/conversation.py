@@ -29,9 +29,7 @@ def conversation(request, *, model, system, users, tools, turn, results):
     """`tools` holds (name, description, parameters) triples."""
     by_name = {name: {"description": text or "", "parameters": schema} for name, text, schema in tools}
     user = users[0] if users else ""
-    return Conversation(
-        model, system, user, by_name, turn, results, request.body, request.raw, request.headers
-    )
+    return Conversation(model, system, user, by_name, turn, results, request.body, request.raw, request.headers)
 
 
 def text_of(content):

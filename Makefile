@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: run install test lint crash-matrix test-local-model bench pins
+
+run: install
+	@exec $(BIN)/rulith up $(ARGS)
+
+install: .venv/.run
+
+test: lint
+	$(BIN)/pytest -n 2 --dist worksteal
+
+lint: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+crash-matrix: .venv/.test
+	$(BIN)/pytest -n 2 -m slow tests/faults
+
+test-local-model: .venv/.test
+	$(BIN)/python -m tests.support.local_model .local-model
+	$(BIN)/pytest -m slow tests/workers/test_local_model.py
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks.steps
+	$(BIN)/python -m benchmarks.in_flight
+
+# Needs uv. The files hold versions and no addresses.
+pins:
+	uv export --quiet --no-header --no-hashes --no-annotate --no-emit-project --no-default-groups -o requirements/run.txt
+	uv export --quiet --no-header --no-hashes --no-annotate --no-emit-project --only-group dev -o requirements/test.txt
+
+.venv/.run: pyproject.toml requirements/run.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Rulith needs Python 3.11 or newer. Try: make PYTHON=python3.11")'
+	@echo "Installing into .venv; this takes a minute or two, once."
+	@$(PYTHON) -m venv .venv
+	@$(PIP) -r requirements/run.txt
+	@$(PIP) --no-deps -e .
+	@touch $@
+
+.venv/.test: .venv/.run requirements/test.txt
+	$(PIP) -r requirements/test.txt
+	@touch $@
+
+.venv/.bench: .venv/.test benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv/peers
+	.venv/peers/bin/python -m pip install --quiet --disable-pip-version-check -r benchmarks/requirements.txt
+	@touch $@

@@ -1,0 +1,77 @@
+"""Every test that needs a database gets a real PostgreSQL, and a real HTTP server in front of the engine."""
+
+import os
+import threading
+from contextlib import ExitStack
+
+import pytest
+from django.conf import settings
+from django.core.management import call_command
+from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
+from django.core.wsgi import get_wsgi_application
+from django.db import connection
+from hypothesis import settings as hypothesis_settings
+from psycopg.conninfo import conninfo_to_dict
+
+from rulith.launcher import postgres
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"No test may be skipped in CI: {report.longrepr}"
+    if report.failed and "world" in getattr(item, "funcargs", {}):
+        report.sections.append(("What failed jobs reported", item.funcargs["world"].job_errors()))
+    return report
+
+
+@pytest.fixture(scope="session")
+def database_url(tmp_path_factory, django_db_blocker):
+    """The embedded PostgreSQL, migrated. Tests commit for real, because workers are other threads and processes."""
+    django_db_blocker.unblock()
+    with postgres.prepared(tmp_path_factory.mktemp("database"), "test", {"fsync": "off"}) as database:
+        database.server.start()
+        postgres.wait_until_ready(database)
+        parts = conninfo_to_dict(database.url)
+        connection.settings_dict.update(NAME=parts["dbname"], USER=parts["user"], PASSWORD="test", HOST=parts["host"])
+        call_command("migrate", verbosity=0)
+        yield database.url
+        connection.close()
+        connection.close_pool()
+
+
+class QuietHandler(WSGIRequestHandler):
+    disable_nagle_algorithm = True
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture(scope="session")
+def server_url(database_url):
+    settings.ALLOWED_HOSTS = ["127.0.0.1", "testserver"]
+    server = ThreadedWSGIServer(("127.0.0.1", 0), QuietHandler)
+    server.set_app(get_wsgi_application())
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    yield f"http://127.0.0.1:{server.server_port}"
+    server.shutdown()
+
+
+@pytest.fixture
+def world(database_url, server_url, monkeypatch, tmp_path):
+    """An empty installation. Its workers use the in-process engine."""
+    from tests.support.world import World
+
+    with ExitStack() as cleanup:
+        yield World(database_url, server_url, monkeypatch, tmp_path, cleanup)
+
+
+@pytest.fixture(params=["in-process", "http"])
+def either(request, world):
+    """The same, once for each implementation of `Engine`."""
+    world.over_http = request.param == "http"
+    return world
