@@ -77,6 +77,7 @@ DATABASES = {"default": _database()}
 
 AUTH_USER_MODEL = "access.Principal"
 LOGIN_URL = "sign-in"
+CSRF_FAILURE_VIEW = "console.views.errors.stale_form"
 # Cookies ignore ports, so two installations on one machine need different names.
 _installation = hashlib.sha256(SECRET_KEY.encode()).hexdigest()[:8]
 SESSION_COOKIE_NAME = f"rulith_session_{_installation}"

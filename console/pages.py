@@ -1,0 +1,102 @@
+"""What every page shares: who may see it, how its forms are posted, and how it is sent."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, cast
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.paginator import Page, Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.loader import render_to_string
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods
+from django_htmx.middleware import HtmxDetails
+
+from console import shell
+from engine.access.models import DEFAULT_PROJECT, Principal
+from engine.access.permissions import May, authorize
+from engine.protocol import exact
+from engine.protocol.errors import InvalidRequest, Refused
+
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+View = Callable[..., HttpResponse]
+
+
+class Request(HttpRequest):
+    """A request as `page` hands it on."""
+
+    user: Principal
+    htmx: HtmxDetails
+    project_id: UUID
+    refusal: Refused | None  # Of the form that was just posted.
+
+
+def page(permission: May | None, **actions: View) -> Callable[[View], View]:
+    """A page for signed-in people. Its forms post to its own address, and name one of `actions` in `do`.
+
+    An action calls a command and redirects. If it is refused, the page is shown again with the
+    reason, and with what was typed still in `request.POST`.
+    """
+
+    def decorate(view: View) -> View:
+        @never_cache
+        @require_http_methods(["GET", "HEAD", "POST"] if actions else ["GET", "HEAD"])
+        @wraps(view)
+        def guarded(plain: HttpRequest, **parameters: Any) -> HttpResponse:
+            request = cast(Request, plain)
+            if not plain.user.is_authenticated:
+                # A background refresh must not pull the page away from under its reader.
+                return HttpResponse(status=401) if request.htmx else redirect("sign-in")
+            request.project_id, request.refusal = DEFAULT_PROJECT, None
+            try:
+                if permission:
+                    authorize(request.user, permission, request.project_id)
+                if request.method == "POST":
+                    try:
+                        return actions.get(request.POST.get("do", ""), _no_such_action)(request, **parameters)
+                    except Refused as refusal:
+                        request.refusal = refusal
+                return view(request, **parameters)
+            except Refused as refusal:
+                return problem(request, refusal.status, refusal.message)
+
+        return guarded
+
+    return decorate
+
+
+def _no_such_action(request: Request, **parameters: Any) -> HttpResponse:
+    raise InvalidRequest("This page has no such action. Reload it, and try again.")
+
+
+def done(request: Request, confirmation: str, address: str = "") -> HttpResponse:
+    messages.success(request, confirmation)
+    return redirect(address or request.get_full_path())
+
+
+def show(request: Request, template: str, **context: Any) -> HttpResponse:
+    status = request.refusal.status if request.refusal else 200
+    return send(template, shell.context(request.user, request.project_id, request.path) | context, request, status)
+
+
+def problem(request: HttpRequest, status: int, message: str) -> HttpResponse:
+    context: exact.Json = {"title": {403: "Not allowed", 404: "Not found"}.get(status, "Refused"), "message": message}
+    if isinstance(request.user, Principal):
+        context |= shell.context(request.user, DEFAULT_PROJECT, request.path)
+    return send("problem", context, request, status)
+
+
+def send(template: str, context: exact.Json, request: HttpRequest | None = None, status: int = 200) -> HttpResponse:
+    # Once, for the whole page: half a surrogate pair in any text could not be encoded.
+    html = exact.printable(render_to_string(f"console/{template}.html", context, request))
+    return HttpResponse(html, status=status, headers={"Content-Security-Policy": POLICY})
+
+
+def paged(request: Request, rows: Any, size: int, parameter: str = "page") -> "Page[Any]":
+    return Paginator(rows, size).get_page(request.GET.get(parameter))

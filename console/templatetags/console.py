@@ -1,0 +1,131 @@
+"""How states, times, money, models and values look, wherever they show."""
+
+import re
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+from django import template
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from console import exact_text
+
+register = template.Library()
+register.filter("visible", exact_text.visible)
+register.filter("json", exact_text.as_html)
+register.filter("lines_against", exact_text.lines_against)
+
+# The tone gives the colour and the icon.
+_STATES = {
+    "busy": {"ACTIVE": "Active", "LOCKED": "Running", "STARTED": "Started", "CLAIMED": "Claimed"},
+    "waiting": {
+        "AVAILABLE": "Open",
+        "OPEN": "Queued",
+        "PROPOSED": "Awaiting approval",
+        "AWAITING_APPROVAL": "Awaiting approval",
+        "PERSON": "Needs a person",
+        "approval_required": "Needs approval",
+    },
+    "paused": {"SUSPENDED": "Suspended"},
+    "good": {"COMPLETED": "Completed", "APPROVED": "Approved", "ONLINE": "Online", "READY": "Ready"},
+    "warning": {"OUTCOME_UNKNOWN": "Outcome unknown", "OVERDUE": "Overdue", "NO_KEY": "No key", "UNPRICED": "Unpriced"},
+    "bad": {"FAILED": "Failed", "REJECTED": "Rejected", "ERROR": "Error", "BPMN_ERROR": "Business error"},
+    "alarm": {"INCIDENT": "Incident", "NO_CREDIT": "Out of credit"},
+    "off": {"CANCELLED": "Cancelled", "OFFLINE": "Offline", "DISABLED": "Disabled", "WITHDRAWN": "Withdrawn"},
+    "read": {"read": "Read"},
+    "write": {"write": "Write"},
+}
+_LOOKS = {state: (tone, word) for tone, words in _STATES.items() for state, word in words.items()}
+
+
+@register.filter
+def words(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    return format_html('<svg class="icon" aria-hidden="true"><use href="#icon-{}"/></svg>', name)
+
+
+@register.simple_tag
+def status(state: str) -> SafeString:
+    tone, word = _LOOKS.get(state, ("off", words(state)))
+    return format_html('<span class="status {}">{}{}</span>', tone, icon(tone), word)
+
+
+@register.simple_tag
+def model(name: str, markup: bool = True) -> str:
+    """A model's name. The starter's stand-in must never pass for an AI."""
+    scripted = name.startswith("scripted-")
+    if not markup:
+        return f"{name} (scripted, not an AI)" if scripted else name
+    pattern = '<code>{}</code> <span class="tag notice">scripted, not an AI</span>' if scripted else "<code>{}</code>"
+    return format_html(pattern, exact_text.visible(name))
+
+
+@register.simple_tag(takes_context=True)
+def when(context: template.Context, moment: datetime | None) -> str:
+    if moment is None:
+        return "never"
+    seconds = (moment - context["now"]).total_seconds()
+    size, unit = next(each for each in [(86400, "d"), (3600, "h"), (60, "min"), (0, "")] if abs(seconds) >= each[0])
+    if size:
+        text = ("in {} {}" if seconds > 0 else "{} {} ago").format(round(abs(seconds) / size), unit)
+    else:
+        text = "in under a minute" if seconds > 0 else "just now"
+    utc = moment.astimezone(UTC)
+    return format_html(
+        '<time datetime="{}" title="{}">{}</time>', utc.isoformat(), f"{utc:%Y-%m-%d %H:%M:%S} UTC", text
+    )
+
+
+@register.filter
+def milliseconds(count: float) -> str:
+    return f"{count:.0f} ms" if count < 1000 else f"{count / 1000:,.1f} s"
+
+
+@register.filter
+def until(start: datetime, end: datetime) -> str:
+    return milliseconds((end - start).total_seconds() * 1000)
+
+
+@register.filter
+def usd(amount: Decimal | None) -> str:
+    """Cents at least, and every further digit that is not zero."""
+    if amount is None:
+        return ""
+    whole, _, fraction = f"{amount:f}".partition(".")
+    return f"${whole}.{fraction.rstrip('0'):0<2}"
+
+
+@register.filter
+def short(row_id: Any) -> str:
+    return str(row_id)[-8:]  # An id starts with its time, so its end is what tells it apart.
+
+
+@register.inclusion_tag("console/parts/values.html")
+def values(given: Any, masked: frozenset[str] = frozenset()) -> dict[str, Any]:
+    """An object as rows of name and exact value. A name that could be misread is quoted."""
+    if not isinstance(given, dict) or not given:
+        return {"whole": given}
+    rows = [
+        (name if re.fullmatch(r"[\w.-]+", name, re.ASCII) else exact_text.as_html(name), value, name in masked)
+        for name, value in given.items()
+    ]
+    return {"rows": rows}
+
+
+@register.simple_tag(takes_context=True)
+def action(context: template.Context, name: str) -> SafeString:
+    """What every form needs in order to reach one of its page's actions."""
+    fields = '<input type="hidden" name="csrfmiddlewaretoken" value="{}"><input type="hidden" name="do" value="{}">'
+    return format_html(fields, context["csrf_token"], name)
+
+
+@register.simple_tag(takes_context=True)
+def page_address(context: template.Context, parameter: str, number: int) -> str:
+    query = context["request"].GET.copy()
+    query[parameter] = str(number)
+    return f"?{query.urlencode()}"
