@@ -70,12 +70,9 @@ def local_engine() -> Engine:
         return LocalEngine(tokens.ensure_principal(ENGINE, LOCAL_WORKER, [WORKER]))
 
 
-def sweep_forever() -> None:
+def sweep_until(stopping: threading.Event) -> None:
     from engine.providers import refresh
     from engine.runs import sweeper
-
-    stopping = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
 
     def chores() -> bool:
         refresh.refresh_if_due()
@@ -106,7 +103,9 @@ def _repeat(work: Callable[[], bool], seconds: float, stopping: threading.Event)
 def main(role: str, *modules: str) -> None:
     setup_django()
     if role == "sweeper":
-        sweep_forever()
+        stopping = threading.Event()
+        signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+        sweep_until(stopping)
     else:
         serve(agent_worker(local_engine()) if role == "agent" else task_worker(local_engine(), list(modules)))
 

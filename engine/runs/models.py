@@ -43,6 +43,7 @@ class Run(Row):
     state = models.JSONField(default=dict)  # The driver's, and free of values.
     variables = models.BinaryField()
     note = models.BinaryField(null=True)  # Why a person ended it.
+    revision = models.BigIntegerField(default=0)  # Random, and new with every change to the Run or its rows.
     events = models.IntegerField(default=0)
     calls = models.IntegerField(default=0)
     cost_usd = models.DecimalField(max_digits=30, decimal_places=12, default=Decimal(0))

@@ -1,13 +1,12 @@
 """How a lease ends well or badly: completion, failure, deferral and business error."""
 
 from engine.access.models import Principal
-from engine.access.permissions import May
 from engine.protocol import exact
 from engine.protocol.outcomes import WORK_FAILED, Failed
 from engine.protocol.wire import BusinessFailure, Completion, Failure, Fetch, Lease, LockedJob, Report
 from engine.runs import hooks, leases, work
 from engine.runs.models import Job, JobState
-from engine.runs.unit import Unit, command
+from engine.runs.unit import Unit, on_leased_job
 
 FREE_DEFERRALS = 12
 MAX_DEFERRAL_MS = 15 * 60_000
@@ -17,8 +16,7 @@ MAX_MESSAGE, MAX_TRACE = 4000, 65_536
 def report(
     actor: Principal, lease: Lease, report: Report, then: tuple[Fetch, leases.Grants] | None = None
 ) -> LockedJob | None:
-    with command(actor, May.WORK) as tx:
-        unit, job = tx.lock_owner(Job, lease.job_id)
+    def decide(unit: Unit, job: Job) -> LockedJob | None:
         if _is_repeat(unit, job, lease, report):
             return None
         leases.require_lease(unit, job, lease)
@@ -32,6 +30,8 @@ def report(
             case BusinessFailure():
                 _raise_business_error(unit, job, report)
         return leases.claim_next(unit, *then) if then else None
+
+    return on_leased_job(actor, lease.job_id, decide)
 
 
 def _is_repeat(unit: Unit, job: Job, lease: Lease, report: Report) -> bool:

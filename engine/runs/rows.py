@@ -1,4 +1,4 @@
-"""Prepared SQL for the commit path, generated from the models. Only `unit` calls this.
+"""Prepared SQL for the commit path, generated from the models.
 
 The ORM spends more time building a query than PostgreSQL spends running it, so commands read and write
 through here. Everything else in the project is plain Django.
@@ -7,7 +7,9 @@ through here. Everything else in the project is plain Django.
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache, lru_cache
+from itertools import count, islice
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
@@ -19,9 +21,12 @@ from engine.runs.models import Event, Job, Run
 
 M = TypeVar("M", bound=models.Model)
 Values = tuple[Any, ...]
+Change = tuple[models.Model, Values | None]  # A row and its saved values, or None if it is new.
+Expected = tuple[int, datetime]  # The revision of a Run, and the time that a command takes it to be.
+Shape = tuple[type[models.Model], tuple[int, ...] | None]
 
 CHANNEL = "rulith_jobs"
-_ROWS_PER_STATEMENT = 16
+CLOCK_TOLERANCE = "250 ms"
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,7 @@ class Table(Generic[M]):
     model: type[M]
     name: str
     columns: tuple[str, ...]
-    json_columns: frozenset[str]
+    json_places: frozenset[int]
     values: Callable[[Any], Values]
 
     def selected(self, alias: str) -> str:
@@ -43,12 +48,13 @@ class Table(Generic[M]):
 def table(model: type[M]) -> Table[M]:
     fields = model._meta.concrete_fields
     columns = tuple(field.attname for field in fields)
-    json_columns = frozenset(field.attname for field in fields if isinstance(field, models.JSONField))
-    return Table(model, model._meta.db_table, columns, json_columns, attrgetter(*columns))
+    json_places = frozenset(at for at, field in enumerate(fields) if isinstance(field, models.JSONField))
+    return Table(model, model._meta.db_table, columns, json_places, attrgetter(*columns))
 
 
 def _execute(sql: str, parameters: Sequence[Any]) -> list[Values]:
     database = connections[DEFAULT_DB_ALIAS]
+    database.ensure_connection()
     with database.wrap_database_errors:
         return RawCursor(database.connection).execute(sql, parameters, prepare=True, binary=True).fetchall()
 
@@ -83,11 +89,11 @@ def lock_owned(model: type[M], row_id: Any) -> list[tuple[Any, Run, M]]:
     return _with_runs(model, "t.id = $1", "", [row_id])
 
 
-def lock_due_jobs(topic: str, count: int, project_id: Any, model_names: list[str]) -> list[tuple[Any, Run, Job]]:
+def lock_due_jobs(topic: str, most: int, project_id: Any, model_names: list[str]) -> list[tuple[Any, Run, Job]]:
     where = f"""t.topic = $1 AND t.due_at <= {NOW} AND r.status = 'ACTIVE'
         AND ($3::uuid IS NULL OR t.project_id = $3) AND ($4::text[] IS NULL OR t.model = ANY($4))
         ORDER BY t.due_at LIMIT $2"""
-    return _with_runs(Job, where, "SKIP LOCKED", [topic, count, project_id, model_names or None])
+    return _with_runs(Job, where, "SKIP LOCKED", [topic, most, project_id, model_names or None])
 
 
 def _with_runs(model: type[M], where: str, skip: str, parameters: list[Any]) -> list[tuple[Any, Run, M]]:
@@ -107,38 +113,49 @@ def _with_runs_sql(model: type[models.Model], where: str, skip: str) -> str:
         FROM {runs.name} r JOIN {owned.name} t ON t.run_id = r.id WHERE {where} FOR NO KEY UPDATE OF r, t {skip}"""
 
 
-def write(changed: list[tuple[models.Model, Values | None]], events: list[dict[str, Any]], topics: set[str]) -> None:
-    """Save rows against their earlier values (None if new), append history and wake workers."""
-    for start in range(0, len(changed), _ROWS_PER_STATEMENT):
-        last = start + _ROWS_PER_STATEMENT >= len(changed)
-        shape: list[tuple[type[models.Model], tuple[str, ...] | None]] = []
-        parameters: list[Any] = [json.dumps(events if last else []), json.dumps(sorted(topics) if last else [])]
-        for row, before in changed[start : start + _ROWS_PER_STATEMENT]:
-            layout = table(type(row))
-            cells = list(zip(layout.columns, layout.values(row), strict=True))
-            if before is not None:
-                cells = [cell for cell, old in zip(cells, before, strict=True) if cell[1] != old]
-            shape.append((type(row), None if before is None else tuple(name for name, _ in cells)))
-            for name, value in cells:
-                parameters.append(json.dumps(value) if name in layout.json_columns and value is not None else value)
-            parameters += [] if before is None else [row.pk]
-        _execute(_write_sql(tuple(shape)), parameters)
+def write(changed: list[Change], events: list[dict[str, Any]], topics: set[str], expected: Expected | None) -> bool:
+    """Save the rows, of which the first is their Run; append history; wake workers. All in one statement.
+
+    With `expected`, nothing is written and the answer is False unless the Run is still just so.
+    """
+    shape: list[Shape] = []
+    parameters: list[Any] = [json.dumps(events), json.dumps(sorted(topics)), *(expected or ())]
+    for row, before in changed:
+        layout = table(type(row))
+        values = layout.values(row)
+        places = range(len(values)) if before is None else [at for at, old in enumerate(before) if values[at] != old]
+        shape.append((type(row), None if before is None else tuple(places)))
+        parameters += [
+            json.dumps(values[at]) if at in layout.json_places and values[at] is not None else values[at]
+            for at in places
+        ]
+        parameters += [] if before is None else [row.pk]
+    return bool(_execute(_write_sql(tuple(shape), expected is not None), parameters))
 
 
 @lru_cache(maxsize=1024)
-def _write_sql(shape: tuple[tuple[type[models.Model], tuple[str, ...] | None], ...]) -> str:
-    history = Event._meta.db_table
-    parts = [f"INSERT INTO {history} SELECT * FROM json_populate_recordset(NULL::{history}, $1::json)"]
-    slots = (f"${number}" for number in range(3, 65_536))
-    for model, updated in shape:
+def _write_sql(shape: tuple[Shape, ...], checked: bool) -> str:
+    slots = (f"${number}" for number in count(5 if checked else 3))
+    # Every other write waits on the first, so the Run is locked before its rows, and they stand or fall with it.
+    after_first = "EXISTS (SELECT FROM w0)"
+    unchanged = f"revision = $3 AND {NOW} - $4::timestamptz BETWEEN '-{CLOCK_TOLERANCE}' AND '{CLOCK_TOLERANCE}'"
+    writes = []
+    for model, places in shape:
         layout = table(model)
-        if updated is None:
-            names = ", ".join(f'"{name}"' for name in layout.columns)
-            parts.append(
-                f"INSERT INTO {layout.name} ({names}) VALUES ({', '.join(next(slots) for _ in layout.columns)})"
+        condition = after_first if writes else unchanged if checked else "true"
+        if places is None:
+            names, values = (
+                ", ".join(f'"{name}"' for name in layout.columns),
+                ", ".join(islice(slots, len(layout.columns))),
             )
+            writes.append(f"INSERT INTO {layout.name} ({names}) SELECT {values} WHERE {condition}")
         else:
-            assignments = ", ".join(f'"{name}" = {next(slots)}' for name in updated)
-            parts.append(f"UPDATE {layout.name} SET {assignments} WHERE id = {next(slots)}")
-    writes = ", ".join(f"w{index} AS ({part})" for index, part in enumerate(parts))
-    return f"WITH {writes} SELECT pg_notify('{CHANNEL}', topic) FROM json_array_elements_text($2::json) topic"
+            assignments = ", ".join(f'"{layout.columns[at]}" = {next(slots)}' for at in places)
+            writes.append(f"UPDATE {layout.name} SET {assignments} WHERE id = {next(slots)} AND {condition}")
+    history = Event._meta.db_table
+    writes[0] += " RETURNING 1"
+    writes.append(
+        f"INSERT INTO {history} SELECT * FROM json_populate_recordset(NULL::{history}, $1::json) WHERE {after_first}"
+    )
+    ring = f"SELECT count(pg_notify('{CHANNEL}', topic)) FROM json_array_elements_text($2::json) topic"
+    return f"WITH {', '.join(f'w{index} AS ({sql})' for index, sql in enumerate(writes))} SELECT ({ring}) FROM w0"

@@ -9,14 +9,16 @@ Rows that a Unit hands out are saved when the command ends. Assign a new value t
 a change made in place is not noticed. No network call belongs inside a command.
 """
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
+from random import SystemRandom
 from typing import Any, TypeVar, cast
 from uuid import UUID
 
-from django.db import transaction
+from django.db import InterfaceError, OperationalError, transaction
 
 from engine.access.models import Principal, Row
 from engine.access.permissions import May, authorize
@@ -27,6 +29,18 @@ from engine.runs.models import Job, JobState, Owned, Run, Status
 
 R = TypeVar("R", bound=Row)
 W = TypeVar("W", bound=Owned)
+T = TypeVar("T")
+
+ROWS_PER_STATEMENT = 16
+REMEMBERED_LEASES, REMEMBERED_BYTES = 2000, 32_768
+
+_revisions = SystemRandom()
+# By Job: its Run, itself, the Run's keys, the database's time then, and this host's.
+_remembered: dict[UUID, tuple[Run, Job, payloads.Payloads, datetime, float]] = {}
+
+
+class _NeedsLock(Exception):
+    pass
 
 
 class Command:
@@ -75,13 +89,41 @@ def command(actor: Principal, permission: May, project_id: UUID | None = None) -
         yield tx
         for unit in tx.units.values():
             unit.flush()
+    for unit in tx.units.values():
+        unit.remember()
+
+
+def on_leased_job(actor: Principal, job_id: UUID, decide: Callable[["Unit", Job], T]) -> T:
+    """A worker's command on its Job: `command` with `lock_owner`, minus the waiting where that is safe.
+
+    The process that gave out the lease usually still has the rows. It decides on those, and the write
+    takes effect only if nothing has touched the Run since: one round trip in place of four. Otherwise
+    `decide` runs again under the lock, so it must change nothing but through its Unit.
+    """
+    authorize(actor, May.WORK)
+    if remembered := _remembered.pop(job_id, None):
+        run, job, keys, then, read_at = remembered
+        unit = Unit(Command(actor, None), run, then + timedelta(seconds=time.monotonic() - read_at), new=False)
+        unit.payloads = keys
+        try:
+            answer = decide(unit, unit.track(job))
+            unit.flush(locked=False)
+        except (OperationalError, InterfaceError):
+            raise
+        except Exception:  # Even a refusal may rest on rows that are out of date.
+            pass
+        else:
+            unit.remember()
+            return answer
+    with command(actor, May.WORK) as tx:
+        return decide(*tx.lock_owner(Job, job_id))
 
 
 class Unit:
     """A locked Run, and the rows of it that this command has touched."""
 
     def __init__(self, tx: Command, run: Run, now: datetime, *, new: bool) -> None:
-        self.tx, self.run, self.now = tx, run, now
+        self.tx, self.run, self.now, self.read_at = tx, run, now, time.monotonic()
         self._rows: dict[UUID, Row] = {run.id: run}
         self._saved: dict[UUID, rows.Values] = {} if new else {run.id: rows.table(Run).values(run)}
         self._events: list[Json] = []
@@ -150,22 +192,47 @@ class Unit:
         assert row_id is not None
         return cast(W, self._rows.get(row_id)) or self.find(model, id=row_id)[0]
 
-    def flush(self) -> None:
-        changed: list[tuple[Any, rows.Values | None]] = [
+    def flush(self, *, locked: bool = True) -> None:
+        changed: list[rows.Change] = [
             (row, self._saved.get(id))
             for id, row in self._rows.items()
-            if rows.table(type(row)).values(row) != self._saved.get(id)
+            if row is not self.run and self._is_changed(row)
         ]
-        common = {
-            "run_id": str(self.run.id),
-            "project_id": str(self.run.project_id),
-            "at": self.now.isoformat(),
-            "actor": self.tx.actor.name,
-        }
+        if locked and not (changed or self._events or self._is_changed(self.run)):
+            return
+        if not locked and len(changed) > ROWS_PER_STATEMENT:
+            raise _NeedsLock
         # Only a nudge, and only for work left unclaimed: workers also poll.
         topics = {
             row.topic
             for row, _ in changed
             if isinstance(row, Job) and row.state == JobState.OPEN and row.due_at and row.due_at <= self.now
         }
-        rows.write(changed, [common | event for event in self._events], topics)
+        common = {
+            "run_id": str(self.run.id),
+            "project_id": str(self.run.project_id),
+            "at": self.now.isoformat(),
+            "actor": self.tx.actor.name,
+        }
+        events, expected = [common | event for event in self._events], None if locked else (self.run.revision, self.now)
+        self.run.revision = _revisions.getrandbits(63)
+        first = [(self.run, self._saved.get(self.run.id)), *changed[:ROWS_PER_STATEMENT]]
+        if not rows.write(first, events, topics, expected):
+            raise _NeedsLock
+        for start in range(ROWS_PER_STATEMENT, len(changed), ROWS_PER_STATEMENT):
+            rows.write(changed[start : start + ROWS_PER_STATEMENT], [], set(), None)
+
+    def _is_changed(self, row: Row) -> bool:
+        return rows.table(type(row)).values(row) != self._saved.get(row.id)
+
+    def remember(self) -> None:
+        """Keep what was just committed, for the report that will end each lease in it."""
+        leased = [job for job in self.touched(Job) if job.state == JobState.LOCKED]
+        if (
+            len(leased) == 1
+            and len(self.run.variables) <= REMEMBERED_BYTES
+            and not transaction.get_connection().in_atomic_block
+        ):
+            if len(_remembered) >= REMEMBERED_LEASES:
+                _remembered.clear()
+            _remembered[leased[0].id] = (self.run, leased[0], self.payloads, self.now, self.read_at)

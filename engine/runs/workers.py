@@ -13,7 +13,7 @@ from engine.access.permissions import May, allowed, authorize
 from engine.protocol.errors import Denied, NotFound, Refused
 from engine.protocol.exact import Json
 from engine.protocol.wire import Fetch
-from engine.runs import leases
+from engine.runs import leases, rows
 from engine.runs.models import Job, JobState, Presence, Registration
 
 ONLINE, ERROR, OFFLINE = "ONLINE", "ERROR", "OFFLINE"
@@ -58,8 +58,8 @@ def grants(actor: Principal, fetch: Fetch) -> leases.Grants:
     authorize(actor, May.WORK, fetch.project_id)
     try:
         leases.check_fetch(fetch)
-        rows = Registration.objects.filter(principal=actor, project=fetch.project_id)
-        granted = dict(rows.values_list("topic", "model_names"))
+        registered = rows.find(Registration, {"principal_id": actor.id, "project_id": fetch.project_id})
+        granted = {each.topic: each.model_names for each in registered}
         missing = ", ".join(topic for topic in fetch.topics if topic not in granted)
         if missing and not allowed(actor, May.CONFIGURE):  # An admin could grant it to themselves anyway.
             where = f"projects/{fetch.project_id}/workers/{actor.id}" if fetch.project_id else "workers/me"
@@ -98,13 +98,13 @@ def health(project_id: UUID | None = None) -> list[Json]:
     leased = Job.objects.filter(
         topic=OuterRef("topic"), holder_id=OuterRef("principal"), state=JobState.LOCKED, due_at__gt=now
     )
-    rows = Presence.objects.filter(seen_at__gt=now - FORGOTTEN_AFTER).annotate(
+    seen = Presence.objects.filter(seen_at__gt=now - FORGOTTEN_AFTER).annotate(
         busy=Exists(leased),
         registered=Exists(Registration.objects.filter(**same, project=None)),
         bound=Exists(Registration.objects.filter(**same, project=OuterRef("project"))),
     )
     if project_id:
-        rows = rows.filter(Q(project=None) | Q(project_id=project_id))
+        seen = seen.filter(Q(project=None) | Q(project_id=project_id))
     return [
         {
             "projectId": row.project_id or project_id,
@@ -121,5 +121,5 @@ def health(project_id: UUID | None = None) -> list[Json]:
             "consecutiveFailures": row.failures,
             "lastWorkerId": row.worker_id,
         }
-        for row in rows.select_related("principal").order_by("topic", "principal__name")
+        for row in seen.select_related("principal").order_by("topic", "principal__name")
     ]

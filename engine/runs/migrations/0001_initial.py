@@ -71,6 +71,7 @@ class Migration(migrations.Migration):
                 ("state", models.JSONField(default=dict)),
                 ("variables", models.BinaryField()),
                 ("note", models.BinaryField(null=True)),
+                ("revision", models.BigIntegerField(default=0)),
                 ("events", models.IntegerField(default=0)),
                 ("calls", models.IntegerField(default=0)),
                 ("cost_usd", models.DecimalField(decimal_places=12, default=Decimal("0"), max_digits=30)),
