@@ -20,8 +20,10 @@ def refuse_unreadable(get_response: View) -> View:
             fault = HttpError(411, "Send the body with a Content-Length.")
         elif length.isdecimal() and int(length) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
             fault = HttpError(413, "The request is larger than 10 MiB. Send less.")
+        elif (response := get_response(request)).status_code == 405 and request.path.startswith("/api/"):
+            fault = HttpError(405, f"This route takes {response['Allow']}.")
         else:
-            return get_response(request)
+            return response
         return error_response(request, fault)
 
     return middleware

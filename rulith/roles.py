@@ -13,7 +13,7 @@ from engine.protocol.config import BadSetting
 from engine.protocol.engine import Engine
 from engine.protocol.errors import EngineUnavailable
 from engine.protocol.wire import AGENT_TOPIC
-from rulith import logs
+from rulith import logs, starter
 from workers import handlers
 from workers.runtime import Options, Worker
 
@@ -30,13 +30,14 @@ def setup_django() -> None:
     django.setup()
 
 
-def agent_worker(engine: Engine) -> Worker:
+def agent_worker(engine: Engine, *, starter_tools: bool = False) -> Worker:
     from workers.agent import attempt
     from workers.agent.options import AgentOptions
 
-    return Worker(
-        engine, Options.from_environment("AGENT"), [AGENT_TOPIC], partial(attempt.run, AgentOptions.from_environment())
-    )
+    options = AgentOptions.from_environment()
+    if starter_tools:
+        options.allowed_tools.append(starter.TOOL_SERVER)
+    return Worker(engine, Options.from_environment("AGENT"), [AGENT_TOPIC], partial(attempt.run, options))
 
 
 def task_worker(engine: Engine, modules: list[str]) -> Worker:
@@ -44,18 +45,22 @@ def task_worker(engine: Engine, modules: list[str]) -> Worker:
     return Worker(engine, Options.from_environment("TASK"), sorted(found), partial(handlers.run, found))
 
 
-def serve(worker: Worker, ready: Callable[[], None] = lambda: None) -> None:
+def serve(worker: Worker, greeting: str = "") -> None:
     """The first signal lets the Jobs in hand finish; a second one does not wait."""
     logging.config.dictConfig(logs.CONFIGURATION)
 
+    farewell = b"Stopping once the jobs in hand are done.\n" if greeting else b""
+
     def stop(*_: object) -> None:
         worker.stopping.set()
+        os.write(2, farewell)  # Not print, which a signal handler may have interrupted.
         signal.signal(signal.SIGINT, lambda *_: os._exit(130))
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
     worker.register()
-    ready()
+    if greeting:
+        print(greeting, flush=True)
     if not worker.serve():
         log.warning("stopped with work in hand; it goes on when its lease has run out")
         os._exit(0)  # An ordinary exit would wait for those threads.
@@ -106,8 +111,10 @@ def main(role: str, *modules: str) -> None:
         stopping = threading.Event()
         signal.signal(signal.SIGTERM, lambda *_: stopping.set())
         sweep_until(stopping)
+    elif role == "agent":
+        serve(agent_worker(local_engine(), starter_tools=starter.is_on_this_folder()))
     else:
-        serve(agent_worker(local_engine()) if role == "agent" else task_worker(local_engine(), list(modules)))
+        serve(task_worker(local_engine(), list(modules)))
 
 
 if __name__ == "__main__":

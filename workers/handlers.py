@@ -46,7 +46,7 @@ class BusinessError(Exception):
 Handler = Callable[[Job], Any]
 H = TypeVar("H", bound=Handler)
 
-_TOPIC = "rulith_topic"
+_TOPICS = "rulith_topics"
 
 
 def handler(topic: str) -> Callable[[H], H]:
@@ -55,7 +55,7 @@ def handler(topic: str) -> Callable[[H], H]:
         raise TypeError('Name the topic, as in @handler("crm.sync").')
 
     def mark(function: H) -> H:
-        setattr(function, _TOPIC, topic)
+        setattr(function, _TOPICS, [*getattr(function, _TOPICS, []), topic])
         return function
 
     return mark
@@ -65,14 +65,13 @@ def load(names: list[str]) -> dict[str, Handler]:
     """The handlers in these modules, each given by its dotted name or its file."""
     found: dict[str, Handler] = {}
     for name in names:
-        functions = [
-            each for each in vars(_import(name)).values() if inspect.isfunction(each) and hasattr(each, _TOPIC)
-        ]
-        if not functions:
+        functions = filter(inspect.isfunction, vars(_import(name)).values())
+        marked = [(topic, function) for function in functions for topic in getattr(function, _TOPICS, [])]
+        if not marked:
             raise BadSetting(f'{name} has no handlers. Mark a function with @handler("topic").')
-        for function in functions:
-            if found.setdefault(getattr(function, _TOPIC), function) is not function:
-                raise BadSetting(f"Two functions handle the topic {getattr(function, _TOPIC)}. Keep one.")
+        for topic, function in marked:
+            if found.setdefault(topic, function) is not function:
+                raise BadSetting(f"Two functions handle the topic {topic}. Keep one.")
     return found
 
 

@@ -139,7 +139,7 @@ def _write_sql(shape: tuple[Shape, ...], checked: bool) -> str:
     # Every other write waits on the first, so the Run is locked before its rows, and they stand or fall with it.
     after_first = "EXISTS (SELECT FROM w0)"
     unchanged = f"revision = $3 AND {NOW} - $4::timestamptz BETWEEN '-{CLOCK_TOLERANCE}' AND '{CLOCK_TOLERANCE}'"
-    writes = []
+    writes: list[str] = []
     for model, places in shape:
         layout = table(model)
         condition = after_first if writes else unchanged if checked else "true"

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from engine.protocol import config
+from rulith import starter
 from rulith.cli import connecting
 
 
@@ -37,7 +38,8 @@ def agent_worker() -> None:
     from workers.http import HttpEngine
 
     engine = HttpEngine(*connecting.worker_address("agent-worker"))
-    roles.serve(roles.agent_worker(engine), lambda: print(f"Agent Worker polling {engine.api.url}.", flush=True))
+    worker = roles.agent_worker(engine, starter_tools=starter.is_on_this_folder())
+    roles.serve(worker, f"Agent Worker polling {engine.api.url}.")
 
 
 def task_worker(
@@ -49,4 +51,4 @@ def task_worker(
 
     engine = HttpEngine(*connecting.worker_address("task-worker"))
     worker = roles.task_worker(engine, modules)
-    roles.serve(worker, lambda: print(f"Polling {engine.api.url} for {', '.join(worker.topics)}.", flush=True))
+    roles.serve(worker, f"Polling {engine.api.url} for {', '.join(worker.topics)}.")

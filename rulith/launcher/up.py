@@ -141,10 +141,6 @@ def _children(plan: Plan) -> Iterator[Child]:
     environment = dict(os.environ)
     for kind in ("AGENT", "TASK"):
         environment[f"RULITH_{kind}_STOP_GRACE_MS"] = config.text(f"{kind}_STOP_GRACE_MS", str(STOP_GRACE_MS))
-    if plan.starter:
-        environment["RULITH_AGENT_ALLOWED_TOOLS"] = ",".join(
-            [*config.names("AGENT_ALLOWED_TOOLS"), starter.TOOL_SERVER]
-        )
     modules = [*plan.handlers, *(["rulith.starter.handlers"] if plan.starter else [])]
     web = ["granian", "--interface=wsgi", f"--host={HOST}", f"--port={plan.port}", "--no-ws", "--log-level=error"]
     web += ["--blocking-threads=64", "--workers-kill-timeout=3", "rulith.wsgi:application"]

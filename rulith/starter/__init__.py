@@ -15,6 +15,11 @@ MODEL = "scripted-starter"
 _ADDRESS = "starter.json"
 
 
+def is_on_this_folder() -> bool:
+    """If so, Agent Workers that run on it may reach the starter's tool server without being told to."""
+    return bool(folder.read(_ADDRESS))
+
+
 def address() -> dict[str, Any]:
     """The port and secret of the starter's services. They are kept, since running Instances have frozen them."""
     while not folder.read(_ADDRESS):

@@ -27,7 +27,7 @@ from workers.agent.options import AgentOptions
 from workers.http import HttpEngine
 from workers.runtime import Options, Worker
 
-RULITH = [sys.executable, "-m", "rulith"]
+RULITH = [sys.executable, "-P", "-m", "rulith"]
 MODEL_KEY = "sk-model-key-0123456789abcdef"
 _TLS = httpx.create_ssl_context()
 

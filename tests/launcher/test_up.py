@@ -1,0 +1,158 @@
+"""`rulith up`, as real processes. The Console's tests approve its first refund in a browser."""
+
+import json
+import os
+import signal
+import socket
+from contextlib import ExitStack, suppress
+
+import psutil
+import psycopg
+import pytest
+from psycopg.conninfo import make_conninfo
+
+from tests.support.documents import process, task
+from tests.support.world import RULITH, Client, Instance, rulith, spawn, wait_until
+
+
+class Installation:
+    def __init__(self, folder, cleanup):
+        self.folder, self.cleanup, self.home = folder, cleanup, folder / "my data"
+        self.env = {
+            name: value for name, value in os.environ.items() if "RULITH" not in name or name.endswith("_ENABLED")
+        }
+        self.env["RULITH_DATA_DIR"] = str(self.home)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+
+    def up(self, *flags):
+        self.process = spawn(self.cleanup, self.folder, [*RULITH, "up", "--port", str(self.port), *flags], self.env)
+        self.cleanup.callback(self.process.wait, 60)
+        self.cleanup.callback(self.process.terminate)
+        wait_until(lambda: "Ctrl-C" in self.output or self.process.poll() is not None, 120)
+        assert "/sign-in/" in self.output, self.output
+        token = self.rulith("token", "create", "me", "--group", "rulith-admin", "--group", "finance").stdout.strip()
+        self.api = Client(f"http://127.0.0.1:{self.port}", token)
+
+    def rulith(self, *arguments):
+        return rulith(*arguments, env=self.env, cwd=self.folder)
+
+    @property
+    def output(self):
+        return self.process.log.read_text()
+
+    @property
+    def family(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    @property
+    def refunds(self):
+        ledger = self.home / "starter-ledger.json"
+        return [each["amount"] for each in json.loads(ledger.read_text())["refunds"]] if ledger.exists() else []
+
+    def stop(self, how):
+        family = self.family
+        self.process.send_signal(how)
+        status = self.process.wait(60)
+        wait_until(lambda: not any(map(alive, family)))
+        return status
+
+
+def alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@pytest.fixture
+def here(tmp_path):
+    with ExitStack() as cleanup:
+        yield Installation(tmp_path, cleanup)
+
+
+def one_line(done):
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (1, "", 1), done.stderr
+    return done.stderr
+
+
+def test_a_waiting_approval_survives_kill_9_of_everything_and_pays_once(here):
+    here.up()
+    [waiting] = here.api.get("/tasks")
+    assert "It is scripted, not an AI" in here.output
+    assert (here.home / "keys.json").stat().st_mode & 0o077 == 0
+    assert "already running" in one_line(here.rulith("up", "--port", "1"))
+
+    for each in [psutil.Process(here.process.pid), *here.family]:
+        with suppress(psutil.NoSuchProcess):
+            each.kill()
+    first_link = here.output
+    here.up()
+
+    run = Instance(here.api, waiting["processInstanceId"])
+    assert (here.api.get("/tasks"), run.job["status"], here.refunds) == ([waiting], "AWAITING_APPROVAL", [])
+    assert here.output != first_link
+    run.decide("approve")
+    wait_until(lambda: run.status == "COMPLETED")
+    assert here.refunds == ["49.90"]
+    assert [step["kind"] for step in run.steps].count("MODEL_CALL") == len(run.events("MODEL_CALL_COMPLETED")) == 3
+
+    triage = here.rulith(
+        "start",
+        "ai_lead_triage",
+        "--input",
+        '{"company": "Acme", "employees": 80, "message": "Hi"}',
+        "--wait",
+        "--json",
+    )
+    assert json.loads(triage.stdout)["variables"]["follow_up"] == {"company": "Acme", "in_days": 2}
+    assert here.stop(signal.SIGINT) == 0
+    assert "Traceback" not in here.output
+
+
+def test_with_no_agent_an_instance_says_why_it_waits_and_goes_on_when_a_worker_appears(here):
+    here.up("--no-agent")
+    run = Instance(here.api, here.api.get("/instances")[0]["id"])
+    assert (run.status, run.at) == ("RUNNING", "settle")
+    assert "none is polling abada:agent. Start `rulith agent-worker`" in run.waiting
+
+    spawn(here.cleanup, here.folder, [*RULITH, "agent-worker"], here.env)
+    wait_until(lambda: run.tasks)
+    assert run.tasks[0]["kind"] == "TOOL_APPROVAL"
+
+    here.stop(signal.SIGKILL)  # The launcher alone: its children must not outlive it.
+
+
+def test_a_child_that_dies_is_started_again_even_the_database(here):
+    (here.folder / "mine.py").write_text(
+        'from rulith.worker import handler\nwork = handler("work")(lambda job: {"ok": 1})'
+    )
+    here.up("--no-starter", "--no-agent", "--handlers", "mine.py")
+    assert here.api.get("/processes") == []
+    here.api.deploy(process(task()))
+
+    for child in psutil.Process(here.process.pid).children():
+        child.kill()
+    wait_until(lambda: here.rulith("start", "flow").returncode == 0)
+
+    wait_until(lambda: here.api.get("/instances?status=COMPLETED"))
+    assert "The database stopped" in here.output
+    assert here.stop(signal.SIGTERM) == 0
+
+
+def test_database_url_takes_the_place_of_the_embedded_database(here, database_url):
+    with psycopg.connect(database_url, autocommit=True) as admin:
+        admin.execute("CREATE DATABASE own")
+    here.env["DATABASE_URL"] = make_conninfo(database_url, dbname="own")
+    here.up("--no-starter", "--no-agent")
+    assert (here.api.get("/instances"), (here.home / "postgres").exists()) == ([], False)
+    here.stop(signal.SIGTERM)
+
+    (here.home / "keys.json").unlink()
+    assert "encrypted under another key" in one_line(here.rulith("up", "--port", here.port))
+    here.env["DATABASE_URL"] = make_conninfo(database_url, dbname="absent")
+    assert "cannot be reached" in one_line(here.rulith("up", "--port", here.port))
+
+
+def test_a_taken_port_is_one_clear_line(here):
+    with socket.create_server(("127.0.0.1", here.port)):
+        assert "choose another with --port" in one_line(here.rulith("up", "--port", here.port))
