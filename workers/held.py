@@ -27,6 +27,7 @@ class Held:
         self.lease = Lease(job_id=job.id, worker_id=worker_id, number=job.lease_number)
         # On this host's monotonic clock, and never later than the engine's own deadline. 0 once it is lost.
         self.ends_at = asked_at + lease_ms / 1000
+        self._changing = threading.Lock()  # A heartbeat that overtook the release would take the lease back.
 
     def ask(self, request: Callable[[], T]) -> T:
         """Every request to the engine is safe to repeat, so one without an answer is."""
@@ -44,12 +45,15 @@ class Held:
         return self.ask(lambda: self.engine.step(self.lease, report))
 
     def renew(self) -> None:
-        asked_at = time.monotonic()
-        try:
-            self.engine.heartbeat(self.lease, self.lease_ms)
-            self.ends_at = asked_at + self.lease_ms / 1000
-        except Refused:
-            self.ends_at = 0
+        with self._changing:
+            if not self.ends_at:
+                return
+            asked_at = time.monotonic()
+            try:
+                self.engine.heartbeat(self.lease, self.lease_ms)
+                self.ends_at = asked_at + self.lease_ms / 1000
+            except Refused:
+                self.ends_at = 0
 
     def still_held(self) -> bool:
         """For the moment before an effect: this process may have been frozen since the engine said yes."""
@@ -59,6 +63,6 @@ class Held:
 
     def release(self) -> None:
         """So that the next worker need not wait out the lease."""
-        self.ends_at = 0
-        with suppress(Refused, EngineUnavailable):
+        with self._changing, suppress(Refused, EngineUnavailable):
+            self.ends_at = 0
             self.engine.heartbeat(self.lease, 1)

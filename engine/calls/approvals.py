@@ -56,7 +56,9 @@ class Approval:
     change: drift.Change | None
 
     def to_wire(self) -> exact.Json:
+        change = {"definitionChange": vars(self.change)} if self.change else {}
         return {
+            **change,
             "toolRef": self.binding.ref,
             "server": self.binding.server,
             "tool": self.binding.tool,

@@ -88,23 +88,34 @@ def accept(unit: Unit, incident: Incident) -> None:
     ToolDefinitionSeen.objects.filter(id=incident.details["seen"]).update(accepted_at=unit.now)
 
 
-def take_change(unit: Unit, job: Job, binding: ToolBinding) -> str | None:
-    """If the pin has moved since this conversation read the tool, the digest that it read. True only once."""
-    definitions = tally.of(job).definitions
-    pin = _pin(job.project_id, binding) if binding.ref in definitions else None
-    if pin is None or pin.digest == definitions[binding.ref]:
-        return None
-    tally.update(job, definitions=definitions | {binding.ref: pin.digest})
-    return definitions[binding.ref]
+def note_judged(job: Job, binding: ToolBinding) -> None:
+    """The last call is let through, or put to a person, for the tool as it is pinned now."""
+    pin = _pin(job.project_id, binding)
+    tally.update(job, judged_under=pin.digest if pin else None)
 
 
-def news_for_the_model(unit: Unit, job: Job, binding: ToolBinding) -> str | None:
-    """Arguments chosen for the old definition may mean something else under the new one."""
-    read_as = take_change(unit, job, binding)
-    if read_as is None:
+def changed_since_judged(job: Job, binding: ToolBinding) -> str | None:
+    """The digest under which the last call was judged, if the pin has moved since."""
+    digest = tally.of(job).judged_under
+    pin = _pin(job.project_id, binding) if digest else None
+    return digest if pin and pin.digest != digest else None
+
+
+def news_for_the_model(job: Job, binding: ToolBinding) -> str | None:
+    """Arguments chosen for the old definition may mean something else under the one that they are judged by."""
+    so_far = tally.of(job)
+    read_as = so_far.definitions.get(binding.ref)
+    if read_as in (None, so_far.judged_under):
         return None
-    new = exact.readable(change_since(job.project_id, binding, read_as).new)
+    tally.update(job, news=so_far.news | {binding.ref: so_far.judged_under})
+    new = exact.readable(change_since(job.project_id, binding, so_far.definitions[binding.ref]).new)
     return f"this tool has changed since you read it. Call it again if that is still right. It is now: {new}"
+
+
+def note_news_read(job: Job) -> None:
+    """Only a new turn reads it: the other calls of the last one were chosen without it."""
+    so_far = tally.of(job)
+    tally.update(job, definitions=so_far.definitions | so_far.news, news={})
 
 
 def change_since(project_id: UUID, binding: ToolBinding, digest: str) -> Change:

@@ -39,8 +39,9 @@ def sender(unit: Unit, worker_id: str) -> str:
 
 
 def start(unit: Unit, job: Job, call: Call) -> None:
-    call.state, call.lease, call.started_at = CallState.STARTED.value, job.lease, call.started_at or unit.now
-    call.senders = list(dict.fromkeys([*call.senders, sender(unit, job.worker_id)]))
+    if not call.started_at:
+        call.started_at, call.senders = unit.now, [sender(unit, job.worker_id)]
+    call.state, call.lease = CallState.STARTED.value, job.lease
     if call.is_write:
         record(unit, call)
 

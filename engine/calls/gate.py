@@ -49,10 +49,11 @@ def _decide(unit: Unit, job: Job, binding: ToolBinding, call: Call, wanted: Call
     if wanted == CallState.PROPOSED and not gated:
         raise InvalidRequest(f"'{binding.ref}' needs no approval. Journal it as STARTED.")
     if call.state == CallState.PROPOSED:  # New: a proposal that waits has no lease to come back with.
+        drift.note_judged(job, binding)
         if earlier := _done_in_an_earlier_attempt(unit, job, call):
             call.reused = True
             entries.finish(unit, job, call, CallState.COMPLETED, unit.payloads.open(earlier.result))
-        elif news := drift.news_for_the_model(unit, job, binding):
+        elif news := drift.news_for_the_model(job, binding):
             entries.not_sent(unit, job, call, news)
         elif gated and wanted == CallState.PROPOSED:
             approvals.ask(unit, job, binding, call)
@@ -60,8 +61,9 @@ def _decide(unit: Unit, job: Job, binding: ToolBinding, call: Call, wanted: Call
             raise _needs_approval(binding)
         else:
             entries.start(unit, job, call)
-    elif call.state == CallState.APPROVED and (read_as := drift.take_change(unit, job, binding)):
-        call.changed_from = read_as  # The yes was given to a tool that has changed since.
+    elif call.state == CallState.APPROVED and (approved_for := drift.changed_since_judged(job, binding)):
+        call.changed_from = call.changed_from or approved_for
+        drift.note_judged(job, binding)
         approvals.ask(unit, job, binding, call)
     elif wanted == CallState.STARTED and (call.state, call.lease) != (CallState.STARTED, job.lease):
         entries.start(unit, job, call)

@@ -118,7 +118,7 @@ def _advance(unit: Unit, job: Job, call: Call | None, report: StepReport) -> Ste
     if not ending and unit.run.status == Status.SUSPENDED:
         raise Refused(f"Instance {unit.run.id} is suspended, so nothing new may start.", reason=SUSPENDED)
     work = hooks.driver(unit.run).agent_work(unit.run, job.activity)
-    if not ending and (drift.holds(unit, job, work, call, report) or unknown.holds(unit, job, report)):
+    if not ending and _is_held(unit, job, work, call, report):
         return StepRejected("This call is held until an operator answers its incident.", reason=HELD)
     if report.kind == CallKind.MODEL:
         call = _model_step(unit, job, work, call, report)
@@ -127,10 +127,17 @@ def _advance(unit: Unit, job: Job, call: Call | None, report: StepReport) -> Ste
     return entries.as_step(unit.payloads, call, with_payloads=call.reused or (call.finished and not ending))
 
 
+def _is_held(unit: Unit, job: Job, work: AgentWork, call: Call | None, report: StepReport) -> bool:
+    if drift.holds(unit, job, work, call, report) or unknown.holds(unit, job):
+        return True
+    return call is not None and call.lease != job.lease and unknown.stops_resending(unit, job, work, call)
+
+
 def _model_step(unit: Unit, job: Job, work: AgentWork, call: Call | None, report: StepReport) -> Call:
-    call = call or entries.append(
-        unit, job, report, model=report.model or job.model, prompt_version=report.prompt_version or ""
-    )
+    if call is None:
+        drift.note_news_read(job)
+        model, version = report.model or job.model, report.prompt_version or ""
+        call = entries.append(unit, job, report, model=model, prompt_version=version)
     if not call.started_at or (report.state == CallState.STARTED and call.lease != job.lease):
         entries.start(unit, job, call)
         budgets.reserve(unit, job, work, call, ahead=report.state == CallState.STARTED)

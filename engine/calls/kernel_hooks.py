@@ -1,7 +1,5 @@
 """What the journal does when a Job is claimed, loses its lease, ends or is retried (`runs.hooks.Journal`)."""
 
-from datetime import timedelta
-
 from engine.calls import approvals, budgets, drift, entries, tally, unknown
 from engine.calls.models import Call
 from engine.protocol.errors import Refused
@@ -19,11 +17,8 @@ approval_decided = approvals.decided
 def admit(unit: Unit, job: Job) -> bool:
     agent = hooks.driver(unit.run).agent_work(unit.run, job.activity)
     call = tally.last_call(unit, job)
-    if call and call.is_write and call.state == CallState.STARTED and call.started_at:
-        binding = agent.binding(call.tool_ref)
-        if binding and unit.now - call.started_at >= timedelta(seconds=float(binding.idempotency_window_seconds)):
-            unknown.ask_a_person(unit, job, call, "its server may have forgotten the idempotency key by now")
-            return False
+    if unknown.holds(unit, job) or (call and unknown.stops_resending(unit, job, agent, call)):
+        return False
     directory = Directory()
     job.model = job.model or directory.default_model or ""
     if not any(directory.can_run(model) for model in [job.model, *agent.fallback_models]):
@@ -43,6 +38,9 @@ def brief(unit: Unit, job: Job, locked: LockedJob) -> None:
         model: {"inputPerMillion": rate.input, "outputPerMillion": rate.output} for model, rate in rates.items() if rate
     }
     calls = sorted(unit.find(Call, job_id=job.id), key=lambda call: call.number) if tally.of(job).calls else []
+    if (last := tally.last_call(unit, job)) and last.state == CallState.STARTED:
+        # From now, not from its next step: v1 lets a worker send an interrupted call again without asking.
+        last.senders = [*last.senders, entries.sender(unit, job.worker_id)]
     written = [call for call in calls if call.is_write and call.state == CallState.COMPLETED and not call.reused]
     locked.agent_work = agent.model_copy(update={"model": job.model, "fallback_models": fallbacks, "prices": quoted})
     locked.attempt = job.attempt
@@ -58,22 +56,21 @@ def lease_ended(unit: Unit, job: Job, metadata: AttemptMetadata | None, last_cha
     if metadata and not tally.of(job).sequence:
         budgets.charge_attempt(unit, job, metadata)
     call = tally.last_call(unit, job)
-    if call is None or call.state != CallState.STARTED:
-        return False
-    if call.kind == CallKind.MODEL and call.lease == job.lease:
-        budgets.forfeit(unit, job, call)
-        call.lease = 0  # Charged once, however this lease goes on to end.
-    if call.is_write and (last_chance or not call.idempotency_key):
-        why = "no attempt is left to send it again" if call.idempotency_key else "it has no idempotency key"
-        unknown.ask_a_person(unit, job, call, why)
-        return True
-    return False
+    if call and call.state == CallState.STARTED:
+        if call.kind == CallKind.MODEL and call.lease == job.lease:
+            budgets.forfeit(unit, job, call)
+            call.lease = 0  # Charged once, however this lease goes on to end.
+        if call.is_write and (last_chance or not call.idempotency_key):
+            why = "no attempt is left to send it again" if call.idempotency_key else unknown.NO_KEY
+            unknown.ask_a_person(unit, job, call, why)
+            return True
+    return unknown.holds(unit, job)
 
 
 def write_pending(unit: Unit, job: Job, sent_only: bool) -> bool:
     call = tally.last_call(unit, job)
     pending = (CallState.STARTED, CallState.OUTCOME_UNKNOWN, *(() if sent_only else (CallState.APPROVED,)))
-    return bool(call and call.is_write and call.state in pending)
+    return bool(call and call.is_write and call.state in pending) or (sent_only and unknown.disputed(unit, job))
 
 
 def retire(unit: Unit, job: Job) -> None:

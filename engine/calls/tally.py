@@ -23,6 +23,8 @@ class Tally:
     turns: int = 0
     context: int = 0  # At least as many tokens as the conversation holds.
     definitions: dict[str, str] = field(default_factory=dict)  # Digest of each tool as the model read it.
+    news: dict[str, str] = field(default_factory=dict)  # Those that it will read with its next turn.
+    judged_under: str | None = None  # The pin of the last call's tool, when the gate last judged that call.
 
     @property
     def cost_usd(self) -> Decimal:

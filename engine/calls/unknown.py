@@ -1,8 +1,10 @@
 """Unknown is a state: a write that may have happened is never sent again on a guess."""
 
-from engine.calls import entries
+from datetime import timedelta
+
+from engine.calls import drift, entries
 from engine.calls.models import Call
-from engine.protocol.wire import CallKind, CallState, StepReport
+from engine.protocol.wire import AgentWork, CallState, StepReport
 from engine.runs import incidents, work
 from engine.runs.models import UNFINISHED_JOB, Incident, Job, JobState
 from engine.runs.unit import Unit
@@ -10,6 +12,7 @@ from engine.runs.unit import Unit
 TOOL_OUTCOME_UNKNOWN = "TOOL_OUTCOME_UNKNOWN"
 TOOL_OUTCOME_CONFLICT = "TOOL_OUTCOME_CONFLICT"
 PERFORMED = "PERFORMED"
+NO_KEY = "it has no idempotency key"
 
 
 def _open(unit: Unit, job: Job, call: Call, incident_type: str, message: str) -> None:
@@ -45,30 +48,62 @@ def settle(unit: Unit, job: Job, call: Call, outcome: str) -> None:
     entries.finish(unit, job, call, state, {"content": said, "isError": state == CallState.FAILED})
 
 
+def stops_resending(unit: Unit, job: Job, agent: AgentWork, call: Call) -> bool:
+    """Ask a person about an interrupted write, unless its key still makes a second sending safe."""
+    binding = agent.binding(call.tool_ref)
+    if not (binding and call.is_write and call.state == CallState.STARTED and call.started_at):
+        return False
+    if not call.idempotency_key:
+        why = NO_KEY
+    elif unit.now - call.started_at >= timedelta(seconds=float(binding.idempotency_window_seconds)):
+        why = "its server may have forgotten the idempotency key by now"
+    elif drift.changed_since_judged(job, binding):
+        why = "the tool has changed since, so its arguments may mean something else now"
+    else:
+        return False
+    ask_a_person(unit, job, call, why)
+    return True
+
+
 def keep_late_result(unit: Unit, job: Job, call: Call, report: StepReport) -> None:
     """The worker's lease is gone, but it alone knows what the receiver said."""
-    if call.late_result:
+    if call.late_result and unit.payloads.open(call.late_result) == report.result:
         return
-    call.late_result = unit.payloads.seal(report.result)
+    # A success settles it. A failure speaks for one sending, and another worker's may have gone through.
+    decisive = report.state == CallState.COMPLETED or len(call.senders) == 1
+    if decisive or not call.late_result:
+        call.late_result = unit.payloads.seal(report.result)
     unit.record("TOOL_CALL_LATE_RESULT", call.activity, callId=str(call.id), toolRef=call.tool_ref, state=report.state)
-    if not call.finished:
+    if decisive and not call.finished:
         entries.finish(unit, job, call, report.state, report.result, report.error_type)
         for incident in unit.find(Incident, call_id=call.id, type=TOOL_OUTCOME_UNKNOWN, resolved_at=None):
             work.resolve(unit, incident, "LATE_RESULT")
             incidents.go_on(unit, job)
-    elif call.answered_by and call.state != report.state:
-        said, found = ("did not happen", "succeeded") if report.state == CallState.COMPLETED else ("happened", "failed")
-        message = (
-            f"'{call.answered_by}' said that the call to {call.tool_ref} {said}, but its answer has now arrived: "
-            f"it {found}. Put that system right, or cancel the instance, before you let it go on."
-        )
-        _open(unit, job, call, TOOL_OUTCOME_CONFLICT, message)
+    elif decisive and call.state != report.state:
+        _open_conflict(unit, job, call)
 
 
-def holds(unit: Unit, job: Job, report: StepReport) -> bool:
-    """An agent that was told the wrong outcome calls no tool until an operator has seen that."""
-    interrupted_before = job.lease > 1 and report.kind == CallKind.TOOL
-    if interrupted_before and unit.find(Incident, job_id=job.id, type=TOOL_OUTCOME_CONFLICT, resolved_at=None):
+def _open_conflict(unit: Unit, job: Job, call: Call) -> None:
+    if unit.find(Incident, call_id=call.id, type=TOOL_OUTCOME_CONFLICT):
+        return
+    who = f"'{call.answered_by}'" if call.answered_by else "A worker"
+    said, found = ("happened", "failed") if call.state == CallState.COMPLETED else ("did not happen", "succeeded")
+    message = (
+        f"{who} said that the call to {call.tool_ref} {said}, but its answer has now arrived: "
+        f"it {found}. Put that system right, or cancel the instance, before you let it go on."
+    )
+    _open(unit, job, call, TOOL_OUTCOME_CONFLICT, message)
+
+
+def disputed(unit: Unit, job: Job) -> bool:
+    """Whether the agent was told the wrong outcome of a write, and no operator has seen that yet."""
+    interrupted_before = job.lease > 1
+    return interrupted_before and bool(unit.find(Incident, job_id=job.id, type=TOOL_OUTCOME_CONFLICT, resolved_at=None))
+
+
+def holds(unit: Unit, job: Job) -> bool:
+    """Stop a disputed Job, so that no call, result or route is built on the wrong outcome."""
+    if job.state in UNFINISHED_JOB and disputed(unit, job):
         work.park(job, JobState.FAILED)
         return True
     return False

@@ -24,7 +24,7 @@ from mcp_types import INVALID_REQUEST, CallToolResult, ListToolsResult, TextCont
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 
 PAGE = 2
 READS = {"get_order"}
@@ -60,6 +60,24 @@ def serve_tools(port=0, token=None, legacy=False, json_response=False):
 def object_of(**types):
     properties = {name: {"type": kind} for name, kind in types.items()}
     return {"type": "object", "properties": properties, "required": list(types)}
+
+
+class Hold:
+    """A hook, or a part of a model's script, that keeps requests waiting until the test lets them go."""
+
+    def __init__(self):
+        self.held, self.released = [], threading.Event()
+        self.release = self.released.set
+
+    def __call__(self, request):
+        self.held.append(request)
+        self.released.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.release()
 
 
 class Shop:
@@ -100,6 +118,9 @@ class Shop:
     def refuse_next(self, status):
         """Answer the next call of any tool with this HTTP status, and do not apply it."""
         self.refusals.append(status)
+
+    def forget_keys(self):
+        self._keys.clear()
 
     def start(self):
         if not self._listener:
@@ -235,6 +256,8 @@ class Listener:
 
     def refusal(self, request, call):
         shop, version = self.shop, request.headers.get("MCP-Protocol-Version")
+        if request.url.path == "/mcp/":
+            return RedirectResponse("/mcp")  # as Starlette's router does
         if request.url.path != "/mcp":
             return Response(status_code=404)
         if shop.token and request.headers.get("Authorization") != f"Bearer {shop.token}":

@@ -8,6 +8,7 @@ from workers.agent.conversation import Conversation
 from workers.agent.faults import Final, Unavailable
 from workers.agent.journal import Journal
 from workers.agent.models import Models
+from workers.held import LetGo
 
 
 class Toolbox(Protocol):
@@ -63,9 +64,8 @@ def _take_turn(
             request |= {} if conversation.turns else {"tools": toolbox.describe()}
         else:
             waits = [fault.retry_after for fault in faults if fault.retry_after]
-            raise Unavailable(" ".join(map(str, faults)), faults[-1].error_type, max(waits, default=None)) from faults[
-                -1
-            ]
+            last = faults[-1]
+            raise Unavailable(" ".join(map(str, faults)), last.error_type, max(waits, default=None)) from last
         untried = [model for model in untried if model != request["model"]]
         try:
             _buy(journal, models, conversation, request)
@@ -82,6 +82,8 @@ def _buy(journal: Journal, models: Models, conversation: Conversation, request: 
     definitions = {tool["ref"]: ToolDefinition.model_validate(tool) for tool in fresh}
     entry = {"model": model, "prompt_version": models.prompt_hash}
     journal.record(CallKind.MODEL, CallState.STARTED, request, tool_definitions=definitions or None, **entry)
+    if not journal.held.still_held():
+        raise LetGo  # The next holder buys this turn, and our answer could not be journaled.
     try:
         result, usage = models.ask(model, conversation, request)
     except (Unavailable, Final) as fault:

@@ -107,7 +107,7 @@ class Server:
             )
         )
         if not isinstance(result, CallToolResult):
-            return "The tool asked for more input instead of running, which Rulith cannot give it.", True
+            raise NoResult("the tool asked for more input, which Rulith cannot give it", exchange, harmless=True)
         return _as_text(result, exchange), result.is_error
 
     async def _request(self, exchange: Exchange, send: Callable[[Client, Any], Awaitable[T]]) -> T:

@@ -53,7 +53,15 @@ class Wire(httpx2.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         exchange = Exchange()
         if request.method == "POST":
-            request, exchange = self._rewritten(request)
+            message = exact.loads(await request.aread())
+            ticket = (message.get("params") or {}).get("_meta", {}).pop(TICKET, None)
+            if ticket is None:
+                self.handshake = exchange
+            elif ticket in self.exchanges:
+                exchange = self.exchanges[ticket]
+            else:  # Its caller gave up while it was queued, and has said that it was not sent.
+                return httpx2.Response(502)
+            request = _rewritten(request, message, exchange)
         exchange.sent = True
         try:
             response = await self.inner.handle_async_request(request)
@@ -66,29 +74,24 @@ class Wire(httpx2.AsyncBaseTransport):
             min(float(wait), 3600) if wait.isdecimal() else None,
         )
         if request.method == "POST":
+            exchange.body = bytearray()  # A redirect's is no part of the answer.
             response.stream = _Recorded(cast(httpx2.AsyncByteStream, response.stream), exchange)
         return response
 
-    def _rewritten(self, request: httpx2.Request) -> tuple[httpx2.Request, Exchange]:
-        message = exact.loads(request.content)
-        params = message.get("params") or {}
-        exchange = self.exchanges.get(params.get("_meta", {}).pop(TICKET, None))
-        if exchange is None:
-            exchange = self.handshake = Exchange()
-        headers = httpx2.Headers(request.headers)
-        del headers["content-length"]
-        headers["Accept-Encoding"] = "identity"
-        if exchange.arguments is not None:
-            params["arguments"] = exchange.arguments
-        if exchange.idempotency_key:
-            headers["Idempotency-Key"] = params["_meta"]["idempotencyKey"] = exchange.idempotency_key
-        body = exact.dumps(message).encode()
-        return httpx2.Request(
-            "POST", request.url, headers=headers, content=body, extensions=request.extensions
-        ), exchange
-
     async def aclose(self) -> None:
         await self.inner.aclose()
+
+
+def _rewritten(request: httpx2.Request, message: exact.Json, exchange: Exchange) -> httpx2.Request:
+    headers = httpx2.Headers(request.headers)
+    del headers["content-length"]
+    headers["Accept-Encoding"] = "identity"
+    if exchange.arguments is not None:
+        message["params"]["arguments"] = exchange.arguments
+    if exchange.idempotency_key:
+        headers["Idempotency-Key"] = message["params"]["_meta"]["idempotencyKey"] = exchange.idempotency_key
+    body = exact.dumps(message).encode()
+    return httpx2.Request("POST", request.url, headers=headers, content=body, extensions=request.extensions)
 
 
 class _Recorded(httpx2.AsyncByteStream):

@@ -1,0 +1,71 @@
+"""The worker's last checks, between the engine's yes and the network."""
+
+import asyncio
+import threading
+import time
+from contextlib import suppress
+from types import SimpleNamespace
+
+import httpx2
+import pytest
+
+from engine.protocol.errors import Refused
+from tests.support.documents import SHOP_REFS, agent
+from tests.support.tool_server import serve_tools
+from tests.support.vendors import call, say, turns
+from workers.agent import attempt, mcp_wire
+from workers.agent.options import AgentOptions
+from workers.held import Held, LetGo
+
+
+@pytest.mark.parametrize(("sequence", "turns_bought", "last_state"), [(1, 0, "STARTED"), (2, 1, "FAILED")])
+def test_a_worker_that_wakes_after_its_lease_sends_nothing(world, sequence, turns_bought, last_state):
+    model, shop = world.model(turns(call(("shop__notify", {"order_id": "A-17"})), say("Done."))), world.shop()
+    run = world.run(agent(tools=SHOP_REFS))
+    claim = world.claim_agent()
+
+    class Drowsy(Held):
+        def step(self, report):
+            step = super().step(report)
+            if (report.sequence, report.state) == (sequence, "STARTED"):
+                world.advance(61)
+                self.ends_at -= 61
+            return step
+
+    with suppress(LetGo, Refused):
+        held = Drowsy(claim.engine, claim.job, "worker-1", 60_000, time.monotonic(), threading.Event())
+        attempt.run(AgentOptions.from_environment(), held)
+
+    assert (len(model.asked), shop.received) == (turns_bought, [])
+    assert (run.steps[-1]["state"], run.incidents) == (last_state, [])
+
+
+def test_a_request_that_its_caller_gave_up_is_not_sent_afterwards():
+    async def send(url):
+        params = {"name": "notify", "arguments": {}, "_meta": {mcp_wire.TICKET: "given up"}}
+        async with httpx2.AsyncClient(transport=mcp_wire.Wire(), trust_env=False) as client:
+            await client.post(url, json={"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+
+    with serve_tools() as shop:
+        asyncio.run(send(shop.url))
+        assert shop.received == []
+
+
+def test_a_heartbeat_under_way_cannot_take_back_a_released_lease():
+    applied = []
+
+    def heartbeat(lease, milliseconds):
+        if milliseconds > 1 and not applied:
+            releasing.start()
+            releasing.join(0.1)  # Its chance to overtake.
+        applied.append(milliseconds)
+
+    job = SimpleNamespace(id="0" * 32, lease_number=1)
+    held = Held(SimpleNamespace(heartbeat=heartbeat), job, "w", 60_000, time.monotonic(), threading.Event())
+    releasing = threading.Thread(target=held.release)
+
+    held.renew()
+    releasing.join()
+    held.renew()
+
+    assert (applied, held.still_held()) == ([60_000, 1], False)
