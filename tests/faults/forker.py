@@ -1,0 +1,86 @@
+"""Forks real Agent Workers from one process that has done the imports, which take longer than a whole test.
+
+Each line on stdin is an order for one worker. Its process id is printed, and then its exit code.
+"""
+
+import importlib
+import json
+import os
+import signal
+import sys
+import traceback
+from collections import Counter
+from pathlib import Path
+
+from rulith import roles
+from workers.http import HttpEngine
+
+PRELOADED = [
+    "workers.agent.attempt",
+    "engine.service.local",
+    "pydantic_ai.models.openai",
+    "openai.resources.chat",
+    "celery.apps.worker",
+    "celery.worker.consumer",
+]
+
+
+class Doomed:
+    """An Engine that names the moments before and after each request, and dies at the one it is given."""
+
+    def __init__(self, engine, fatal, trace):
+        self.engine, self.fatal, self.trace, self.done = engine, fatal, Path(trace), Counter()
+
+    def __getattr__(self, operation):
+        def request(*arguments):
+            what = operation
+            if operation == "step":
+                step = arguments[1]
+                what = f"step {step.tool_ref or 'turn ' + str(step.request['turn'])} {step.state}"
+            name = f"{what} #{self.done[what] + 1}" if self.done[what] else what
+            self.reach(f"before {name}")
+            empty_poll = False
+            try:
+                answer = getattr(self.engine, operation)(*arguments)
+                empty_poll = answer == []  # How many of these there are is a matter of timing.
+                return answer
+            finally:
+                if not empty_poll:
+                    self.done[what] += 1
+                    self.reach(f"after {name}")
+
+        return request
+
+    def reach(self, boundary):
+        with self.trace.open("a") as trace:
+            print(boundary, file=trace)
+        if boundary == self.fatal:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
+def work(environment, over_http, fatal, trace):
+    os.environ.update(environment)
+    importlib.reload(sys.modules["workers.agent.portal"])  # Its thread did not come through the fork.
+    address = environment["RULITH_ENGINE_URL"], environment["RULITH_ENGINE_TOKEN"]
+    engine = HttpEngine(*address) if over_http else roles.local_engine()
+    roles.serve(roles.agent_worker(Doomed(engine, fatal, trace)))
+
+
+def main():
+    roles.setup_django()
+    for name in PRELOADED:
+        importlib.import_module(name)
+    for line in sys.stdin:
+        if pid := os.fork():
+            print(pid, flush=True)
+            print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
+            continue
+        try:
+            work(**json.loads(line))
+        except BaseException:
+            traceback.print_exc()
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    main()
