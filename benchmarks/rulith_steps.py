@@ -1,0 +1,63 @@
+"""Rulith with its defaults: the interpreter, leases, history, encryption, Celery and the sweeper."""
+
+import os
+import threading
+import time
+from typing import Any
+
+from benchmarks import installation, workload
+from engine.protocol import exact
+from rulith import roles
+from rulith.worker import Job, handler
+
+last_steps = threading.Semaphore(0)
+
+
+@handler("count")
+def step(job: Job) -> dict[str, Any]:
+    if job.variables["n"] + 1 == workload.STEPS:
+        last_steps.release()
+    return {"n": job.variables["n"] + 1}
+
+
+def document() -> str:
+    steps = [
+        {"id": f"s{n}", "type": "engine-task", "service": "count", "next": f"s{n + 1}"} for n in range(workload.STEPS)
+    ]
+    nodes = [{"id": "start", "type": "webhook", "next": "s0"}, *steps, {"id": f"s{workload.STEPS}", "type": "end"}]
+    return exact.dumps(
+        {"version": "abada.io/v1", "metadata": {"name": "chain"}, "flow": {"entry": "start", "nodes": nodes}}
+    )
+
+
+def main() -> None:
+    installation.use(workload.database_url())
+    from engine.access.models import DEFAULT_PROJECT
+    from engine.access.permissions import ENGINE
+    from engine.processes import driver
+    from engine.runs.models import Run, Status
+    from engine.runs.payloads import Payloads
+    from engine.service import deploy
+
+    def run(count: int) -> None:
+        for _ in range(count):
+            driver.start(ENGINE, DEFAULT_PROJECT, "chain", {"n": 0})
+        for _ in range(count):
+            assert last_steps.acquire(timeout=120)
+        while Run.objects.filter(status=Status.ACTIVE).exists():
+            time.sleep(0.002)
+
+    deploy.deploy(ENGINE, DEFAULT_PROJECT, document())
+    worker = roles.task_worker(roles.local_engine(), ["__main__"])
+    assert worker.options.slots == workload.CONCURRENCY
+    worker.register()
+    threading.Thread(target=worker.serve, daemon=True).start()
+    threading.Thread(target=roles.sweep_until, args=[worker.stopping], daemon=True).start()
+    workload.measure(run)
+    for ended in Run.objects.all():
+        assert (ended.status, Payloads(ended).open(ended.variables)) == (Status.COMPLETED, {"n": workload.STEPS})
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
