@@ -23,6 +23,10 @@ _response = TypeAdapter(ModelResponse)
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 
 
+class EmptyReply(Exception):
+    """A turn that was paid for and holds nothing. It costs an attempt, and never switches the model."""
+
+
 class Conversation:
     def __init__(self) -> None:
         self.tools: list[Json] = []
@@ -37,6 +41,9 @@ class Conversation:
         self.tools = request.get("tools", self.tools)
         self._history = self.followed_by(request)
         reply = _response.validate_json(json.dumps(exact.with_floats(result["message"])))
+        if not (result["content"] or result["toolCalls"]) and reply.finish_reason not in ("stop", None):
+            remedy = " Raise max_tokens, which also counts reasoning." if reply.finish_reason == "length" else ""
+            raise EmptyReply(f"The model stopped before it answered ({reply.finish_reason}).{remedy}")
         parts = [self._portable(part) if isinstance(part, ToolCallPart) else part for part in reply.parts]
         self._history.append(replace(reply, parts=parts))
         self._open_calls = [part for part in parts if isinstance(part, ToolCallPart)]

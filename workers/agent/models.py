@@ -16,7 +16,7 @@ from workers.held import Held
 class Models:
     def __init__(self, held: Held, work: AgentWork, options: AgentOptions, secrets: set[str]) -> None:
         self.held, self.work, self.options, self.secrets = held, work, options, secrets
-        self.prompt_hash = hashlib.sha256(work.prompt.encode()).hexdigest()[:16]
+        self.prompt_hash = hashlib.sha256(work.prompt.encode(errors="surrogatepass")).hexdigest()[:16]
         self.providers: list[Provider] = []
         self._names = [name for name in [work.model, *work.fallback_models] if name]
         self._fresh_until = 0.0
@@ -30,7 +30,7 @@ class Models:
             self._fresh_until = time.monotonic() + self.options.credentials_ttl_ms / 1000
             self.secrets.update(provider.api_key for provider in self.providers)
         provider = route(self.providers, model)
-        if provider is None:
+        if provider is None or not provider.api_key:
             raise Unavailable(f"No provider with a key serves {model}.", "NO_PROVIDER")
         return provider
 

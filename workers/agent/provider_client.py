@@ -17,6 +17,7 @@ from engine.protocol import exact
 from engine.protocol.exact import Json
 from engine.protocol.providers import Provider
 from engine.protocol.wire import NO_ANSWER, NO_CREDIT
+from workers import failures
 from workers.agent import portal, tool_schemas, vendors
 from workers.agent.conversation import as_result
 from workers.agent.faults import CONFIGURATION, Final, Unavailable
@@ -28,10 +29,15 @@ warnings.filterwarnings("ignore", module=r"pydantic_ai\.|workers\.agent\.")
 _REFUSABLE = {
     "temperature": re.compile("temperature"),
     "response_format": re.compile("response_format|json_object|json_schema"),
-    "token_limit": re.compile("max_tokens|max_completion_tokens"),
+    # Only if its name is refused. A service that finds it too high may ignore the other name, and have no limit.
+    "token_limit": re.compile(
+        r"(?is)^(?=.*max_(completion_)?tokens).*(unsupported|not supported|unrecognized|unknown|not permitted)"
+    ),
 }
 _OUT_OF_CREDIT = re.compile(r"credits are depleted|credit balance is too low", re.IGNORECASE)
-_refused: dict[tuple[str, str], frozenset[str]] = {}  # Learnt for each address and model.
+_RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")  # Gemini's Retry-After, which is in the body.
+# Learnt for each address, model and temperature, since a model may refuse one value and take another.
+_refused: dict[tuple[str, str, float], frozenset[str]] = {}
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,8 @@ class Question:
 
 def ask(provider: Provider, name: str, question: Question) -> tuple[Json, Json]:
     """The result to journal, and its token counts. Raises `Unavailable` or `Final`."""
-    refused = _refused.get((provider.base_url, name), frozenset())
+    asked_of = (provider.base_url, name, question.temperature)
+    refused = _refused.get(asked_of, frozenset())
     while True:
         usual = provider.type == "openai"  # Other services mostly know only the older name of the limit.
         model = vendors.model_for(provider, name, completion_tokens=usual != ("token_limit" in refused))
@@ -59,9 +66,9 @@ def ask(provider: Provider, name: str, question: Question) -> tuple[Json, Json]:
             if not blamed:
                 raise _sorted(error, provider, name) from error
             refused |= blamed
-    _refused[provider.base_url, name] = refused
+    _refused[asked_of] = refused
     native = reply.tool_calls and raw and vendors.native_url(provider)
-    return as_result(reply, vendors.exact_arguments(provider, raw) if native else []), _usage(reply)
+    return as_result(reply, vendors.exact_arguments(provider, raw) if native else []), _usage(reply, raw)
 
 
 def _shape(
@@ -100,16 +107,19 @@ async def _request(
     vendors.raw_replies.set(raw)
     async with asyncio.timeout(timeout):  # The SDK's own timeout restarts with every byte.
         reply = await model_request(model, history, model_settings=settings, model_request_parameters=parameters)
+    if not (reply.parts or reply.finish_reason or reply.usage.input_tokens):
+        raise errors.ModelEmptyResponseError(model.model_name, "The response holds no reply.")
     return reply, raw[-1] if raw else b""
 
 
-def _usage(reply: ModelResponse) -> Json:
+def _usage(reply: ModelResponse, raw: bytes) -> Json:
     usage = reply.usage
-    if not usage.input_tokens:
+    output = max(usage.output_tokens, vendors.total_tokens(raw) - usage.input_tokens)
+    if not usage.input_tokens or (not output and (reply.text or reply.tool_calls)):
         return {}  # Not reported, which the engine must not take for free.
     return {
         "prompt_tokens": usage.input_tokens,
-        "completion_tokens": usage.output_tokens,
+        "completion_tokens": output,
         "cache_read_tokens": usage.cache_read_tokens,
         "cache_write_tokens": usage.cache_write_tokens,
     }
@@ -122,8 +132,8 @@ def _blamed(error: Exception) -> set[str]:
 
 
 def _sorted(error: Exception, provider: Provider, name: str) -> Unavailable | Final:
-    status, said = getattr(error, "status_code", None), _provider_words(error)
-    retry_after = min(getattr(error, "retry_after", None) or 0, 3600) or None
+    status, said = getattr(error, "status_code", None), _provider_words(error, provider)
+    retry_after = _retry_after(error)
     who = f"{name} at provider '{provider.id}'"
     if isinstance(error, errors.ModelQuotaExceededError) or status == 402 or _OUT_OF_CREDIT.search(said):
         return Unavailable(f"{who} has no credit left: {said}", NO_CREDIT, retry_after)
@@ -144,8 +154,16 @@ def _sorted(error: Exception, provider: Provider, name: str) -> Unavailable | Fi
     return Unavailable(f"{who} gave no usable answer in time ({type(error).__name__}).", NO_ANSWER)
 
 
-def _provider_words(error: Exception) -> str:
+def _retry_after(error: Exception) -> float | None:
+    in_body = _RETRY_DELAY.search(str(getattr(error, "body", "")))
+    seconds = getattr(error, "retry_after", None) or (float(in_body[1]) if in_body else 0)
+    return min(seconds, 3600) or None
+
+
+def _provider_words(error: Exception, provider: Provider) -> str:
     body: Any = getattr(error, "body", None)
+    if isinstance(body, list) and body:  # Gemini's OpenAI-compatible API sends a list of one.
+        body = body[0]
     while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
         body = inner
-    return str(body or error)[:1000]
+    return failures.without(str(body or error), [provider.api_key])[:1000]  # Half a key could not be found later.

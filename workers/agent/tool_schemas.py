@@ -3,14 +3,16 @@
 import hashlib
 import re
 from collections import Counter
+from collections.abc import Iterator
+from itertools import count
 from typing import Any
-
-from pydantic_ai import InlineDefsJsonSchemaTransformer
 
 from engine.protocol import exact
 from engine.protocol.exact import Json
 
 MAX_NAME = 64
+MAX_INLINED = 500  # References to references can double a schema's size at each step.
+_COMBINING = ("allOf", "anyOf", "oneOf")
 
 
 def aliases(refs: list[str]) -> dict[str, str]:
@@ -28,8 +30,43 @@ def for_provider(schema: Json, *, plain: bool) -> Json:
 
     `plain` does without $ref and lists of types, which Gemini's OpenAI-compatible endpoint is known to refuse.
     """
-    copy: Json = {"type": "object", "properties": {}, **exact.with_floats(schema)}
-    return InlineDefsJsonSchemaTransformer(_one_type_each(copy)).walk() if plain else copy
+    copy: Json = exact.with_floats(schema)
+    if plain:
+        copy = _inlined(copy, copy, ("#",), count())
+        copy = _one_type_each({key: member for key, member in copy.items() if key not in ("$defs", "definitions")})
+    return _one_object(copy)
+
+
+def _one_object(schema: Json) -> Json:
+    """OpenAI and Anthropic refuse alternatives at the top, so there they become properties and a description."""
+    rules = {key: schema[key] for key in (*_COMBINING, "not", "enum") if key in schema}
+    branches = [branch for key in _COMBINING for branch in rules.get(key, []) if isinstance(branch, dict)]
+    properties = {name: member for each in [*branches, schema] for name, member in each.get("properties", {}).items()}
+    flat = {key: member for key, member in schema.items() if key not in rules}
+    if rules:
+        flat["description"] = f"{schema.get('description', '')} Must also fit: {exact.readable(rules)}".strip()
+    return flat | {"type": "object", "properties": properties}
+
+
+def _inlined(schema: Any, root: Json, within: tuple[str, ...], spent: Iterator[int]) -> Any:
+    """A reference that leads back to itself, or nowhere, allows any value."""
+    if isinstance(schema, list):
+        return [_inlined(member, root, within, spent) for member in schema]
+    if not isinstance(schema, dict):
+        return schema
+    ref = schema.get("$ref")
+    if not isinstance(ref, str):
+        return {key: _inlined(member, root, within, spent) for key, member in schema.items()}
+    target = {} if ref in within or next(spent) >= MAX_INLINED else _target(ref, root)
+    beside = {key: member for key, member in schema.items() if key != "$ref"}
+    return _inlined(target, root, (*within, ref), spent) | _inlined(beside, root, within, spent)
+
+
+def _target(ref: str, root: Json) -> Json:
+    found: Any = root if ref.startswith("#/") else None
+    for step in ref.split("/")[1:]:
+        found = found.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(found, dict) else None
+    return found if isinstance(found, dict) else {}
 
 
 def _one_type_each(schema: Any) -> Any:

@@ -1,5 +1,6 @@
 """A pydantic-ai model for each type of provider. Each SDK takes a second to import, so only when needed."""
 
+import json
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
@@ -20,15 +21,26 @@ _NO_SIGNATURE = {"extra_content": {"google": {"thought_signature": "skip_thought
 raw_replies: ContextVar[list[bytes]] = ContextVar("raw_replies")
 
 
-async def _keep_raw(response: httpx2.Response) -> None:
-    if "json" in response.headers.get("content-type", ""):
+class _Client(httpx2.AsyncClient):
+    """Keeps each reply as it came, for what the SDKs lose in reading it."""
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        response = await super().send(request, **options)
+        if not response.is_success or "json" not in response.headers.get("content-type", ""):
+            return response
         raw_replies.get([]).append(await response.aread())
+        body = response.json() if request.url.path.endswith("/v1/messages") else None
+        if isinstance(body, dict) and not body.get("usage"):
+            # pydantic-ai would throw away an answer from Anthropic that has been paid for.
+            mended = json.dumps(body | {"usage": {"input_tokens": 0, "output_tokens": 0}})
+            return httpx2.Response(200, headers={"content-type": "application/json"}, text=mended, request=request)
+        return response
 
 
 @cache
 def _http() -> httpx2.AsyncClient:
     limits = httpx2.Limits(max_connections=None, max_keepalive_connections=32)  # Slots are the limit.
-    return httpx2.AsyncClient(verify=portal.tls(), limits=limits, timeout=3600, event_hooks={"response": [_keep_raw]})
+    return _Client(verify=portal.tls(), limits=limits, timeout=3600)
 
 
 def native_url(provider: Provider) -> str | None:
@@ -139,3 +151,11 @@ def exact_arguments(provider: Provider, raw: bytes) -> list[str]:
         ],
     }
     return [exact.dumps(arguments) for arguments in readers[provider.type](exact.loads(raw))]
+
+
+def total_tokens(raw: bytes) -> int:
+    """Gemini's OpenAI-compatible API counts thinking, which it bills as output, in the total and nowhere else."""
+    try:
+        return int(json.loads(raw)["usage"]["total_tokens"])
+    except (ValueError, LookupError, TypeError):
+        return 0

@@ -97,7 +97,7 @@ class Anthropic(Vendor):
             "role": "assistant",
             "model": conversation.model,
             "content": content,
-            "stop_reason": "tool_use" if answer.calls else "end_turn",
+            "stop_reason": "max_tokens" if answer.cut_off else "tool_use" if answer.calls else "end_turn",
             "stop_sequence": None,
         }
         if usage := answer.usage:

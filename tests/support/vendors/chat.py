@@ -77,12 +77,13 @@ class Chat(Vendor):
                 for c in answer.calls
             ]
             self.seal(message, self.seals.issue(conversation.turn, answer.calls[0].id))
+        finish = "length" if answer.cut_off else "tool_calls" if answer.calls else "stop"
         body = {
             "id": f"chatcmpl-{uuid4().hex}",
             "object": "chat.completion",
             "created": int(time.time()),
             "model": conversation.model,
-            "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if answer.calls else "stop"}],
+            "choices": [{"index": 0, "message": message, "finish_reason": finish}],
         }
         return body | ({"usage": self.usage(answer.usage)} if answer.usage else {})
 

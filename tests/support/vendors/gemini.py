@@ -72,9 +72,12 @@ class Gemini(Vendor):
         ]
         if parts:
             parts[0]["thoughtSignature"] = self.seals.issue(conversation.turn, answer.calls[0].id)
-        content = {"role": "model", "parts": parts or [{"text": answer.text}]}
+        parts = parts or ([{"text": answer.text}] if answer.text else [])
+        content = {"role": "model"} | ({"parts": parts} if parts else {})
         body = {
-            "candidates": [{"content": content, "finishReason": "STOP", "index": 0}],
+            "candidates": [
+                {"content": content, "finishReason": "MAX_TOKENS" if answer.cut_off else "STOP", "index": 0}
+            ],
             "modelVersion": conversation.model,
             "responseId": uuid4().hex,
         }

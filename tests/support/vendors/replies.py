@@ -1,6 +1,6 @@
 """What a script can answer, in terms that belong to no vendor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import simplejson
 
@@ -42,12 +42,21 @@ class Answer:
     text: str | None
     calls: tuple[Call, ...]
     usage: Usage | None
+    cut_off: bool = False
 
 
 @dataclass(frozen=True)
 class Fault:
     kind: str
     retry_after: float | None
+
+
+@dataclass(frozen=True)
+class Verbatim:
+    """A response that no vendor's rules shape, for what only one service or a proxy sends."""
+
+    status: int
+    body: object
 
 
 DEFAULT_USAGE = Usage()
@@ -64,6 +73,11 @@ def call(*calls, usage=DEFAULT_USAGE, ids=None):
         for (name, arguments), call_id in zip(calls, ids or [None] * len(calls), strict=True)
     )
     return Answer(None, made, usage)
+
+
+def cut_off(answer):
+    """The same answer, ended by the token limit."""
+    return replace(answer, cut_off=True)
 
 
 def fault(kind, retry_after=None):

@@ -16,7 +16,7 @@ from .anthropic import Anthropic
 from .conversation import Request
 from .dialects import DeepSeek, Gateway, GeminiOpenAI, OpenAI, OpenRouter
 from .gemini import Gemini
-from .replies import Fault
+from .replies import Fault, Verbatim
 from .rules import Refusal, require
 
 KINDS = {
@@ -27,6 +27,17 @@ KINDS = {
     "openrouter": OpenRouter,
     "openai-compatible": Gateway,
     "gemini-openai": GeminiOpenAI,
+}
+
+# For each kind, a model that is routed to it.
+MODELS = {
+    "openai": "gpt-5-mini",
+    "anthropic": "claude-haiku-4-5",
+    "gemini": "gemini-3.6-flash",
+    "deepseek": "deepseek-v4-flash",
+    "openrouter": "deepseek/deepseek-v4-flash",
+    "openai-compatible": "house-model",
+    "gemini-openai": "gemini-3.7-flash",
 }
 
 
@@ -131,6 +142,8 @@ class Handler(BaseHTTPRequestHandler):
         vendor = self.server.vendor
         try:
             reply = self.server.model.script(conversation)
+            if isinstance(reply, Verbatim):
+                return reply.status, reply.body
             if isinstance(reply, Fault):
                 return None if reply.kind == "drop" else vendor.fail(reply)
             calls = tuple(
