@@ -9,7 +9,8 @@ from engine.access import clock
 from engine.access.permissions import May, authorize
 from engine.api.plumbing import Page, actor, router
 from engine.protocol.exact import Json
-from engine.protocol.wire import Label, Message
+from engine.protocol.providers import ModelName
+from engine.protocol.wire import Message
 from engine.providers import alerts, commands, prices
 from engine.providers.directory import Configured, Directory
 from engine.providers.models import Price
@@ -19,7 +20,7 @@ pricing = router("Model prices")
 
 
 class DefaultModel(Message):
-    model: Label | None = None
+    model: ModelName | None = None
 
 
 def _provider(directory: Directory, provider: Configured) -> Json:
@@ -138,7 +139,7 @@ def add_price(request: HttpRequest, body: prices.NewPrice) -> Json:
 
 
 @pricing.get("/model-prices/effective")
-def effective_price(request: HttpRequest, model: str) -> Json:
+def effective_price(request: HttpRequest, model: ModelName) -> Json:
     """`source` is ADMIN, CATALOG or NONE; `snapshot` tells the shipped catalog from the daily one."""
     authorize(actor(request), May.READ_DEFINITIONS)
     rates = prices.rates_for(model, Directory().provider_for(model), clock.now())

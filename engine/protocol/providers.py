@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import Field
+from pydantic import Field, StringConstraints
 
 from engine.protocol import config
 from engine.protocol.wire import Message
@@ -19,6 +19,9 @@ class Vendor:
 
 
 GATEWAY = "openai-compatible"
+
+# A model's name, or the start of one.
+ModelName = Annotated[str, StringConstraints(strip_whitespace=True, max_length=255, pattern=r"^[^\x00-\x1f]+$")]
 
 VENDORS = {
     "gemini": Vendor(

@@ -13,7 +13,7 @@ from engine.access.models import Principal
 from engine.access.permissions import May, authorize
 from engine.protocol import config
 from engine.protocol.errors import InvalidRequest, NotFound, ProviderTestFailed
-from engine.protocol.providers import VENDORS
+from engine.protocol.providers import VENDORS, ModelName
 from engine.protocol.wire import MAX_MILLISECONDS, Label, Message
 from engine.providers import hooks
 from engine.providers.directory import DEFAULT_MODEL, Configured, Directory, environment_key
@@ -27,8 +27,8 @@ class ProviderChange(Message):
     provider_type: str | None = None
     base_url: Annotated[str, Field(max_length=2048)] | None = None
     api_key: str | None = Field(None, repr=False)
-    model_patterns: Annotated[list[Label], Field(min_length=1, max_length=100)] | None = None
-    default_model: Label | None = None
+    model_patterns: Annotated[list[ModelName], Field(min_length=1, max_length=100)] | None = None
+    default_model: ModelName | None = None
     timeout_ms: Annotated[int, Field(ge=1, le=MAX_MILLISECONDS)] | None = None
     enabled: bool | None = None
     insight_default: bool | None = None  # v1's name for making its model the Default model.
@@ -44,7 +44,12 @@ def save(actor: Principal, provider_id: str, change: ProviderChange) -> None:
     if tested:
         _try(new)
     with transaction.atomic():
-        store(new, [new.default_model] if tested and new.default_model else None)
+        same_service = old is not None and (old.type, old.base_url) == (new.type, new.base_url)
+        if tested and new.default_model:
+            known = _known_models(new) if same_service else []
+            store(new, sorted({*known, new.default_model}))
+        else:
+            store(new, None if same_service else [])
         if change.insight_default and new.default_model:
             set_default_model(actor, new.default_model)
     if tested and config.flag("MODEL_DISCOVERY_ENABLED", True):
@@ -62,6 +67,10 @@ def store(provider: Configured, model_names: list[str] | None) -> None:
     )
     if model_names is not None:
         Observed(id=provider.id, model_names=model_names).save()
+
+
+def _known_models(provider: Configured) -> list[str]:
+    return Observed.objects.filter(id=provider.id).values_list("model_names", flat=True).first() or []
 
 
 def _changed(provider_id: str, old: Configured | None, change: ProviderChange) -> Configured:
@@ -143,7 +152,10 @@ def discover(provider: Configured) -> str:
     _let_go_of_the_database()
     found: dict[str, Any]
     try:
-        found = {"model_names": hooks.client.list_models(provider), "list_error": ""}
+        listed = hooks.client.list_models(provider)
+        # Vendors leave aliases out of their lists, and the model that passed the test may be one.
+        tested = [name for name in _known_models(provider) if name == provider.default_model]
+        found = {"model_names": sorted({*listed, *tested}), "list_error": ""}
     except ProviderTestFailed as failure:
         found = {"list_error": failure.message}
     Observed.objects.update_or_create(id=provider.id, defaults=found | {"listed_at": clock.now()})

@@ -12,6 +12,7 @@ from engine.protocol.providers import GATEWAY, VENDORS, Credentials, Provider, a
 from engine.providers.models import Observed, SavedProvider, Setting
 
 DEFAULT_MODEL = "default_model"
+SCRIPTED = "scripted-"  # The prefix of stand-ins for a model, such as the starter's.
 
 
 class Configured(Provider):
@@ -35,9 +36,9 @@ def _from_environment() -> dict[str, Configured]:
         config.text(f"LLM_{name}") or config.text(f"AGENT_LLM_{name}") or config.text(f"AGENT_OPENAI_{name}")
         for name in ("API_KEY", "BASE_URL")
     )
-    kind = config.choice("LLM_PROVIDER", *reversed(VENDORS))
-    if (key or url) and not any(settings[kind]):
-        settings[kind] = key, url
+    main = config.choice("LLM_PROVIDER", *reversed(VENDORS))
+    if (key or url) and not any(settings[main]):
+        settings[main] = key, url
     if settings[GATEWAY][0] and not settings[GATEWAY][1]:
         raise config.BadSetting("RULITH_LLM_API_KEY is set. Also set RULITH_LLM_BASE_URL, or RULITH_LLM_PROVIDER.")
     return {
@@ -49,7 +50,7 @@ def _from_environment() -> dict[str, Configured]:
             api_key=key,
             key_origin="ENVIRONMENT" if key else "NONE",
             model_patterns=list(VENDORS[kind].prefixes),
-            default_model=VENDORS[kind].default_model,
+            default_model=(kind == main and _model_from_environment()) or VENDORS[kind].default_model,
         )
         for kind, (key, url) in settings.items()
         if key or url
@@ -112,6 +113,9 @@ class Directory:
     @cached_property
     def allowed_models(self) -> list[str]:
         named = [*allow_list(), _model_from_environment()]
+        if config.lookup("AGENT_ALLOWED_MODELS") is None:
+            # The built-in list has nothing for some vendors, whose key would then be good for nothing.
+            named += [provider.default_model or "" for provider in self.enabled if provider.api_key]
         listed = [name for provider in self.enabled for name in self.listed_by(provider)]
         return list(dict.fromkeys(filter(None, named + listed)))
 
@@ -120,10 +124,10 @@ class Directory:
 
     @cached_property
     def default_model(self) -> str | None:
-        """The chosen one; else that of a provider with a key, the environment's first and then the newest."""
+        """The chosen one; else that of the first provider that has one to offer."""
         if chosen := Setting.read(DEFAULT_MODEL) or _model_from_environment():
             return chosen
-        for provider in sorted(self.enabled, key=lambda each: (not each.api_key, each.saved)):
+        for provider in sorted(self.enabled, key=_default_order):
             for model in filter(None, [provider.default_model, *self.allowed_models]):
                 if self.allows(model) and self.provider_for(model) is provider:
                     return model
@@ -143,13 +147,20 @@ class Directory:
         self.require_provider(model, needed_by)
 
     def credentials(self) -> Credentials:
+        # One without a key is listed where a worker would otherwise send its models to a broader provider.
+        keyed = [provider for provider in self.enabled if provider.api_key]
         providers = [
             Provider.model_validate(provider.model_dump() | {"fallback": "*" in provider.model_patterns})
             for provider in self.enabled
-            if provider.api_key
+            if provider.api_key or any(route(keyed, prefix) for prefix in provider.model_patterns)
         ]
         content = exact.dumps([provider.to_wire() for provider in providers])
         return Credentials(revision=salted_hmac(__name__, content).hexdigest()[:16], providers=providers)
+
+
+def _default_order(provider: Configured) -> tuple[bool, ...]:
+    """With a key before without, real before scripted, the environment's before saved; ties go to the newest."""
+    return not provider.api_key, all(prefix.startswith(SCRIPTED) for prefix in provider.model_patterns), provider.saved
 
 
 def _model_from_environment() -> str:

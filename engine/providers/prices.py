@@ -13,8 +13,8 @@ from pydantic import Field
 from engine.access import clock
 from engine.access.models import Principal
 from engine.access.permissions import May, authorize
-from engine.protocol.errors import NotFound, Refused
-from engine.protocol.providers import GATEWAY, Provider
+from engine.protocol.errors import InvalidRequest, NotFound, Refused
+from engine.protocol.providers import GATEWAY, ModelName, Provider
 from engine.protocol.wire import Label, Message
 from engine.providers.models import Price
 
@@ -70,9 +70,10 @@ def rates_for(model: str, provider: Provider | None, at: datetime, input_tokens:
     """None means unpriced, which is never the same as free."""
     own = Q(source=Price.Source.ADMIN, model=model, provider__in=["", provider.id, provider.type] if provider else [""])
     listed = Q(source=Price.Source.CATALOG, model=catalog_name(model))
-    # ADMIN sorts before CATALOG, and a price for this provider before one for any.
-    order = ("source", "-provider", "-effective_from", "-id")
-    row = Price.objects.filter(own | listed, effective_from__lte=at).order_by(*order).first()
+    # ADMIN sorts before CATALOG; then comes a price for this very provider, for its type, and for any.
+    for_this_one = Q(provider=provider.id if provider else "")
+    rows = Price.objects.filter(own | listed, effective_from__lte=at).alias(for_this_one=for_this_one)
+    row = rows.order_by("source", "-for_this_one", "-provider", "-effective_from", "-id").first()
     if row:
         return Rates(row.source, row.model, row.input, row.output, row.cache_read, row.cache_write)
     return _from_snapshot(model, provider, at, input_tokens)
@@ -107,7 +108,7 @@ def _tier(rate: Any, input_tokens: int) -> Decimal | None:
 
 
 class NewPrice(Message):
-    model: Label
+    model: ModelName
     provider: Label | None = None
     input_per_million: Rate
     output_per_million: Rate
@@ -119,9 +120,11 @@ class NewPrice(Message):
 def add(actor: Principal, price: NewPrice) -> Price:
     authorize(actor, May.CONFIGURE)
     start = price.effective_from or clock.now()
+    if not 1970 <= start.year < 9000:
+        raise InvalidRequest("effectiveFrom must lie between the years 1970 and 8999.")
     return Price.objects.create(
         source=Price.Source.ADMIN,
-        model=price.model.strip(),
+        model=price.model,
         provider=price.provider or "",
         input=price.input_per_million,
         output=price.output_per_million,

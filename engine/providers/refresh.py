@@ -1,6 +1,7 @@
 """The two daily readings from outside: each provider's models, and the public price catalog."""
 
 import logging
+import re
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -55,16 +56,18 @@ def _read_catalog() -> dict[str, Row]:
                 raise ValueError("the catalog is too large")
     catalog: dict[str, Row] = {}
     for entry in exact.parse(bytes(body))["data"]:
-        # A `:free` variant shares its name with the paid model, and must not price that at zero.
-        if (row := _row(entry)) and ":" not in entry["id"]:
-            name = exact.printable(catalog_name(entry["id"]))
+        if row := _row(entry):
+            name = catalog_name(entry["id"])
             catalog[name] = max(row, catalog.get(name, row), key=lambda rates: rates[:2])
     return catalog
 
 
 def _row(entry: Any) -> Row | None:
-    """None for an entry without usable prices, such as a router that lists -1."""
+    """None for an entry without a usable name and prices, such as a router that lists -1."""
     try:
+        # No colon: a `:free` variant shares its name with the paid model, and must not price that at zero.
+        if not re.fullmatch(r"[!-9;-~]{1,255}", entry["id"]):
+            return None
         pricing = entry["pricing"]
         given = [
             pricing["prompt"],
@@ -73,7 +76,7 @@ def _row(entry: Any) -> Row | None:
             pricing.get("input_cache_write"),
         ]
         row = tuple(
-            None if each is None else _rate.validate_python(round(Decimal(each) * MILLION, 12)) for each in given
+            None if each is None else _rate.validate_python(round(Decimal(str(each)) * MILLION, 12)) for each in given
         )
     except (KeyError, TypeError, ValueError, ArithmeticError):
         return None

@@ -50,6 +50,7 @@ def list_models(provider: Provider) -> list[str]:
         raise ProviderTestFailed(f"The list of models was refused ({error.response.status_code}).") from None
     except (httpx.HTTPError, httpx.InvalidURL, ValueError, KeyError, AttributeError, TypeError) as error:
         raise ProviderTestFailed(f"The list of models could not be read ({type(error).__name__}).") from None
-    return sorted(name for name in names if name.isprintable() and len(name) <= 200 and not _NOT_FOR_CHAT.search(name))[
-        :MAX_MODELS
-    ]
+    usable = [name for name in names if name.isprintable() and len(name) <= 200 and not _NOT_FOR_CHAT.search(name)]
+    if not usable:  # More likely a fault than the truth, and it would take every model off the allow-list.
+        raise ProviderTestFailed("The list of models is empty.")
+    return sorted(usable)[:MAX_MODELS]
