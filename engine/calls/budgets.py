@@ -24,7 +24,7 @@ def reserve(unit: Unit, job: Job, work: AgentWork, call: Call, *, ahead: bool) -
         raise StepRejected(message, reason="TOKEN_LIMIT")
     provider = Directory().provider_for(call.model)
     prompt = so_far.context + FRAMING_TOKENS
-    rates = prices.rates_for(call.model, provider, unit.now, prompt)
+    rates = prices.rates_for(call.model, provider, call.started_at or unit.now, prompt)
     call.provider = provider.id if provider else ""
     call.reserved_usd = rates.worst_case(prompt, work.max_tokens) if rates else None
     if limits.budget_usd is None:
@@ -44,6 +44,9 @@ def settle(unit: Unit, job: Job, work: AgentWork, call: Call, report: StepReport
     answered = report.state == CallState.COMPLETED
     if report.error_type == NO_CREDIT and call.provider:
         alerts.note_no_credit(call.provider, unit.now)
+    if not answered:
+        # The next call brings the same messages again. Counting them twice would let an outage eat the budget.
+        tally.update(job, context=tally.of(job).context - len(call.request))
     if report.prompt_tokens is not None and report.completion_tokens is not None:
         usage = prices.Usage(
             report.prompt_tokens,
