@@ -12,7 +12,7 @@ from engine.protocol import exact
 _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 _NOT_PLAIN = re.compile(r"[^ -~\n]")
 _TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(:)?|[\w.+-]+')
-_ESCAPE = re.compile(r"\\u[0-9a-f]{4}|\\.")
+_ESCAPE = re.compile(r"\\u[0-9a-f]{4}|\\[bfnrt\\]")
 
 
 def visible(text: str) -> str:

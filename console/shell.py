@@ -28,6 +28,13 @@ class Section:
 
 SECTIONS = [
     Section("inbox", "Task Inbox", May.DO_TASKS),
+    Section("instances", "Instances", May.OPERATE),
+    Section("processes", "Processes", May.READ_DEFINITIONS),
+    Section("tool-servers", "Tool Servers", May.READ_DEFINITIONS),
+    Section("operations", "Operations", May.OPERATE),
+    Section("providers", "AI Providers", May.CONFIGURE, "Settings"),
+    Section("prices", "Model Prices", May.CONFIGURE, "Settings"),
+    Section("credentials", "Tool Credentials", May.CONFIGURE, "Settings"),
 ]
 
 

@@ -6,8 +6,8 @@ from decimal import Decimal
 from typing import Any
 
 from django import template
-from django.utils.html import format_html
-from django.utils.safestring import SafeString
+from django.utils.html import escape, format_html
+from django.utils.safestring import SafeString, mark_safe
 
 from console import exact_text
 
@@ -28,8 +28,14 @@ _STATES = {
         "approval_required": "Needs approval",
     },
     "paused": {"SUSPENDED": "Suspended"},
-    "good": {"COMPLETED": "Completed", "APPROVED": "Approved", "ONLINE": "Online", "READY": "Ready"},
-    "warning": {"OUTCOME_UNKNOWN": "Outcome unknown", "OVERDUE": "Overdue", "NO_KEY": "No key", "UNPRICED": "Unpriced"},
+    "good": {"COMPLETED": "Completed", "APPROVED": "Approved", "ONLINE": "Online", "ENABLED": "Enabled"},
+    "warning": {
+        "OUTCOME_UNKNOWN": "Outcome unknown",
+        "OVERDUE": "Overdue",
+        "NO_KEY": "No key",
+        "UNPRICED": "Unpriced",
+        "NOT_SAVED": "Not saved",
+    },
     "bad": {"FAILED": "Failed", "REJECTED": "Rejected", "ERROR": "Error", "BPMN_ERROR": "Business error"},
     "alarm": {"INCIDENT": "Incident", "NO_CREDIT": "Out of credit"},
     "off": {"CANCELLED": "Cancelled", "OFFLINE": "Offline", "DISABLED": "Disabled", "WITHDRAWN": "Withdrawn"},
@@ -42,6 +48,17 @@ _LOOKS = {state: (tone, word) for tone, words in _STATES.items() for state, word
 @register.filter
 def words(name: str) -> str:
     return name.replace("_", " ").capitalize()
+
+
+@register.filter
+def lines(text: str) -> list[str]:
+    return re.split(r"\r\n?|\n", text.rstrip())
+
+
+@register.filter
+def ticks(text: str) -> SafeString:
+    """The engine writes commands between backticks."""
+    return mark_safe(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
 
 
 @register.simple_tag

@@ -21,8 +21,8 @@ class Page:
     def __init__(self, response):
         self.status, self.headers, self.html = response.status_code, response.headers, response.content.decode()
         self.path = response.request["PATH_INFO"]
-        self.text = " ".join(html.unescape(re.sub(r"</?(mark|span|code|b|a)\b[^>]*>", "", self.html)).split())
-        self.text = " ".join(re.sub(r"<[^>]*>", " ", self.text).split())
+        inline = re.sub(r"</?(mark|span|code|b)\b[^>]*>", "", self.html)
+        self.text = " ".join(html.unescape(re.sub(r"<[^>]*>", " ", inline)).split())
 
     def __contains__(self, words):
         return words in self.text

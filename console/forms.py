@@ -1,0 +1,97 @@
+"""Reading what was posted. Forms only parse; the engine's commands decide what is acceptable."""
+
+from typing import Any, TypeVar
+from uuid import UUID
+
+from django import forms
+from pydantic import ValidationError
+from pydantic.alias_generators import to_snake
+
+from console.pages import Request
+from engine.apl.variables import Variable
+from engine.protocol import exact
+from engine.protocol.errors import InvalidRequest
+from engine.protocol.wire import Message
+
+M = TypeVar("M", bound=Message)
+
+
+def posted(request: Request, action: str) -> Any:
+    """The data for the form of this action, if that is the form that was just posted."""
+    return request.POST if request.POST.get("do") == action else None
+
+
+def cleaned(form: forms.Form) -> dict[str, Any]:
+    if not form.is_valid():
+        raise InvalidRequest("Nothing was changed. Correct the marked fields.")
+    return form.cleaned_data
+
+
+def message(kind: type[M], **fields: Any) -> M:
+    """A command's input. A blank field is a field left out."""
+    try:
+        return kind.model_validate({name: value for name, value in fields.items() if value not in ("", [], None)})
+    except ValidationError as error:
+        faults = [f"{to_snake(str(fault['loc'][0]))}: {fault['msg']}." for fault in error.errors()]
+        raise InvalidRequest(" ".join(faults)) from None
+
+
+def posted_id(request: Request, name: str) -> UUID:
+    try:
+        return UUID(request.POST.get(name, ""))
+    except ValueError:
+        raise InvalidRequest(f"The form names no {name}. Reload the page, and try again.") from None
+
+
+def posted_variables(request: Request) -> exact.Json:
+    try:
+        variables = exact.parse(request.POST.get("variables", "").strip() or "{}")
+    except exact.InvalidJson as error:
+        raise InvalidRequest(f"The variables are not valid JSON: {error}.") from None
+    if not isinstance(variables, dict):
+        raise InvalidRequest('The variables must be a JSON object, such as {"amount": 49.90}.')
+    return variables
+
+
+class ExactField(forms.CharField):
+    """Any JSON value. Django's own number and JSON fields would round it, or take `{}` for no answer."""
+
+    def __init__(self, *, numeric: bool, **options: Any) -> None:
+        super().__init__(**options)
+        self.numeric = numeric
+
+    def clean(self, value: Any) -> Any:
+        text = super().clean(value)
+        try:
+            return exact.parse(text) if text else None
+        except exact.InvalidJson as error:
+            fault = "Write a number, such as 1200 or 49.90." if self.numeric else f"This is not valid JSON: {error}."
+            raise forms.ValidationError(fault) from None
+
+
+class StartForm(forms.Form):
+    """One field for each declared variable."""
+
+    prefix = "input"  # A variable may be called `do`.
+
+    def __init__(self, declared: list[Variable], data: Any) -> None:
+        super().__init__(data)
+        self.fields = {variable.name: _field(variable) for variable in declared}
+
+    def variables(self) -> exact.Json:
+        return {name: value for name, value in cleaned(self).items() if value is not None}
+
+
+def _field(variable: Variable) -> forms.Field:
+    options: dict[str, Any] = {"label": variable.name, "required": variable.required, "help_text": variable.description}
+    match variable.type:
+        case "string":
+            return forms.CharField(strip=False, empty_value=None, **options)
+        case "number" | "integer":
+            widget: forms.Widget = forms.TextInput({"placeholder": variable.type, "class": "mono"})
+        case "boolean":
+            widget = forms.Select(choices=[("", "Not set"), ("true", "true"), ("false", "false")])
+        case _:
+            hint = {"object": '{"name": "value"}', "list": "[1, 2]", "any": 'Any JSON, such as "text" or 12'}
+            widget = forms.Textarea({"rows": 3, "placeholder": hint[variable.type], "class": "mono"})
+    return ExactField(numeric=variable.type in ("number", "integer"), widget=widget, **options)

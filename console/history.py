@@ -1,0 +1,105 @@
+"""A Run's history in plain words, grouped by step."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import groupby
+
+from django.db.models import QuerySet
+
+from engine.apl.nodes.base import Node
+from engine.runs.models import Event, Run
+
+# Each is filled from the event's details and its actor.
+_SENTENCES = {
+    "PROCESS_STARTED": "{actor} started version {version}.",
+    "PROCESS_COMPLETED": "The instance completed.",
+    "PROCESS_FAILED": "The instance failed.",
+    "PROCESS_CANCELLED": "{actor} cancelled the instance.",
+    "PROCESS_SUSPENDED": "{actor} suspended the instance.",
+    "PROCESS_RESUMED": "{actor} resumed the instance.",
+    "VARIABLES_UPDATED": "{actor} set {names}.",
+    "FLOW_TAKEN": "Went on to {to}.",
+    "BOUNDARY_TAKEN": "The step was interrupted: {kind}.",
+    "LOOP_EXHAUSTED": "The loop has run its {maxIterations} passes.",
+    "EXTERNAL_TASK_CREATED": "A job was queued on {topic}.",
+    "EXTERNAL_TASK_LOCKED": "The worker {workerId} took the job.",
+    "EXTERNAL_TASK_LOCK_EXPIRED": "The worker {workerId} lost its lease.",
+    "EXTERNAL_TASK_COMPLETED": "The job completed on attempt {attempt}.",
+    "EXTERNAL_TASK_FAILED": "Attempt {attempt} failed.",
+    "EXTERNAL_TASK_OUTPUT_REJECTED": "The result of attempt {attempt} was refused.",
+    "EXTERNAL_TASK_DEFERRED": "The job was put off for {delayMs} ms, which costs no attempt.",
+    "EXTERNAL_TASK_BPMN_ERROR": "The worker reported a business error.",
+    "EXTERNAL_TASK_CANCELLED": "The job was withdrawn.",
+    "EXTERNAL_TASK_RETRIES_SET": "{actor} set the job's retries to {retries}.",
+    "AGENT_MODEL_OVERRIDDEN": "{actor} chose another model:",
+    "MODEL_CALL_COMPLETED": "The model answered:",
+    "MODEL_CALL_FAILED": "A model call failed:",
+    "TOOL_CALL_PROPOSED": "The agent proposed a call to {toolRef}.",
+    "TOOL_CALL_APPROVED": "{actor} approved the call to {toolRef}.",
+    "TOOL_CALL_REJECTED": "{actor} rejected the call to {toolRef}.",
+    "TOOL_CALL_STARTED": "The call to {toolRef} was cleared to be sent.",
+    "TOOL_CALL_COMPLETED": "The call to {toolRef} succeeded.",
+    "TOOL_CALL_FAILED": "The call to {toolRef} failed.",
+    "TOOL_CALL_OUTCOME_UNKNOWN": "The call to {toolRef} got no answer, so its outcome is unknown.",
+    "TOOL_CALL_LATE_RESULT": "A late answer came from {toolRef}: {state}.",
+    "TASK_CREATED": "A task was opened for {candidateGroups}.",
+    "TASK_CLAIMED": "{actor} claimed the task.",
+    "TASK_UNCLAIMED": "{actor} released the task.",
+    "TASK_COMPLETED": "{actor} finished the task.",
+    "TASK_FAILED": "{actor} marked the task as failed.",
+    "TASK_CANCELLED": "The task was withdrawn.",
+    "TASK_SLA_BREACHED": "The task became overdue.",
+    "INCIDENT_OPENED": "An incident was opened: {type}.",
+    "INCIDENT_RESOLVED": "{actor} resolved the incident: {resolution}.",
+}
+# Details that follow the sentence, when an event has them.
+_REMARKS = {
+    "outcome": "outcome: {}",
+    "condition": "because {}",
+    "outcomeReason": "{}",
+    "errorCode": "{}",
+    "errorType": "{}",
+    "code": "{}",
+    "escalatedTo": "escalated to {}",
+    "loopIteration": "pass {}",
+    "reused": "answered from an earlier attempt, and not sent again",
+}
+_TROUBLE = ("_FAILED", "_REJECTED", "_UNKNOWN", "_EXPIRED", "_ERROR", "_EXHAUSTED", "_BREACHED", "INCIDENT_OPENED")
+
+
+@dataclass(frozen=True)
+class Line:
+    event: Event
+    sentence: str
+    remarks: list[str]
+    trouble: bool
+
+
+@dataclass(frozen=True)
+class Step:
+    node: Node | None  # None for what happens to the whole Run.
+    lines: list[Line]
+
+
+def newest_first(run: Run) -> QuerySet[Event]:
+    """Without heartbeats, which say only that time passed."""
+    return run.history.exclude(type="EXTERNAL_TASK_LOCK_EXTENDED").order_by("-number")
+
+
+def steps(events: Iterable[Event], nodes: Mapping[str, Node]) -> list[Step]:
+    in_order = sorted(events, key=lambda event: event.number)
+    return [
+        Step(nodes.get(activity), [_line(event) for event in group])
+        for activity, group in groupby(in_order, key=lambda event: event.activity)
+    ]
+
+
+def _line(event: Event) -> Line:
+    details = {
+        name: ", ".join(map(str, value)) if isinstance(value, list) else value for name, value in event.details.items()
+    }
+    pattern = _SENTENCES.get(event.type, event.type.replace("_", " ").capitalize() + ".")
+    sentence = pattern.format_map(defaultdict(str, details | {"actor": event.actor}))
+    remarks = [remark.format(details[name]) for name, remark in _REMARKS.items() if details.get(name)]
+    return Line(event, sentence, remarks, event.type.endswith(_TROUBLE))

@@ -1,0 +1,45 @@
+"""Settings: tool credentials, which can be written and never read."""
+
+from django import forms as fields
+from django.http import HttpResponse
+
+from console import forms
+from console.pages import Request, done, page, show
+from engine.access import credentials
+from engine.access.models import ToolCredential
+from engine.access.permissions import May
+from engine.calls import tool_servers
+
+
+class NameForm(fields.Form):
+    name = fields.CharField(help_text="As a tool server's document names it. An existing name gets the new secret.")
+
+
+class CredentialForm(NameForm):
+    secret = fields.CharField(
+        widget=fields.PasswordInput({"autocomplete": "new-password"}),
+        help_text="Sent to the tool server as a bearer token. Stored encrypted, and never shown again.",
+    )
+
+
+def _save(request: Request) -> HttpResponse:
+    given = forms.cleaned(CredentialForm(request.POST))
+    credentials.save(request.user, request.project_id, given["name"], given["secret"])
+    return done(request, f"The credential {given['name']} is saved.")
+
+
+def _delete(request: Request) -> HttpResponse:
+    name = forms.cleaned(NameForm(request.POST))["name"]
+    credentials.delete(request.user, request.project_id, name)
+    return done(request, f"The credential {name} is deleted.")
+
+
+@page(May.CONFIGURE, save=_save, delete=_delete)
+def tool_credentials(request: Request) -> HttpResponse:
+    saved = dict(ToolCredential.objects.filter(project_id=request.project_id).values_list("name", "saved_at"))
+    users: dict[str, list[str]] = {name: [] for name in saved}
+    for server, version in tool_servers.live_versions(request.project_id).items():
+        if name := tool_servers.definition(version.id).credential:
+            users.setdefault(name, []).append(server)
+    rows = [(name, saved.get(name), users[name]) for name in sorted(users)]
+    return show(request, "credentials", rows=rows, form=CredentialForm(forms.posted(request, "save")))

@@ -1,0 +1,126 @@
+"""One Instance: why it waits, what it did, and an operator's hand on it."""
+
+from uuid import UUID
+
+from django.db.models import Q
+from django.http import HttpResponse
+
+from console import forms, history, reading
+from console.pages import Request, done, page, paged, show
+from engine.access.permissions import May, allowed, authorize
+from engine.calls import drift, entries
+from engine.calls.models import Call
+from engine.processes import versions
+from engine.protocol.errors import InvalidRequest, NotFound
+from engine.protocol.exact import Json
+from engine.protocol.outcomes import WORK_FAILED
+from engine.providers.directory import Directory
+from engine.runs import control, incidents, tasks
+from engine.runs.models import OPEN_TASK, Incident, Job, Run
+from engine.runs.payloads import Payloads
+from engine.service import waiting
+
+EVENTS_PER_PAGE, CALLS_PER_PAGE, JOBS_PER_PAGE, ANSWERS_SHOWN = 200, 50, 10, 10
+
+
+def _suspend(request: Request, run_id: UUID) -> HttpResponse:
+    control.set_suspended(request.user, request.project_id, run_id, True)
+    return done(request, "Suspended. Nothing new starts until you resume it.")
+
+
+def _resume(request: Request, run_id: UUID) -> HttpResponse:
+    control.set_suspended(request.user, request.project_id, run_id, False)
+    return done(request, "Resumed.")
+
+
+def _cancel(request: Request, run_id: UUID) -> HttpResponse:
+    control.cancel(request.user, request.project_id, run_id, request.POST.get("note", "").strip() or None)
+    return done(request, "The instance is cancelled.")
+
+
+def _set_variables(request: Request, run_id: UUID) -> HttpResponse:
+    changes = forms.posted_variables(request)
+    if not changes:
+        raise InvalidRequest("Name at least one variable.")
+    control.set_variables(request.user, request.project_id, run_id, changes)
+    return done(request, "The variables are set.")
+
+
+def _answer(request: Request, run_id: UUID) -> HttpResponse:
+    answer = forms.message(incidents.Retry, **{name: request.POST.get(name) for name in incidents.Retry.model_fields})
+    incidents.retry(request.user, request.project_id, run_id, forms.posted_id(request, "incident"), answer)
+    return done(request, "The incident is resolved.")
+
+
+def _run(request: Request, run_id: UUID) -> Run:
+    run = reading.runs(request.project_id).defer(None).filter(id=run_id).first()
+    if run is None:
+        raise NotFound(f"There is no instance {run_id}.")
+    return run
+
+
+@page(May.OPERATE, suspend=_suspend, resume=_resume, cancel=_cancel, set_variables=_set_variables, answer=_answer)
+def instance(request: Request, run_id: UUID) -> HttpResponse:
+    run = _run(request, run_id)
+    payloads, definition = Payloads(run), versions.definition(run.definition_id)
+    raised = Incident.objects.filter(run=run).select_related("job")
+    # The first page of each list is its newest, so a live page follows the Run.
+    events = paged(request, history.newest_first(run), EVENTS_PER_PAGE, "history")
+    journal = Call.objects.filter(run=run).defer("request", "result", "late_result").order_by("-number")
+    calls = paged(request, journal, CALLS_PER_PAGE, "calls")
+    notable = Job.objects.filter(Q(tally__isnull=False) | Q(error__isnull=False), run=run).order_by("-created_at", "id")
+    jobs = paged(request, notable, JOBS_PER_PAGE, "jobs")
+    return show(
+        request,
+        "instance",
+        run=run,
+        note=payloads.open(run.note),
+        waits=[wait for wait in waiting.waits(run) if wait.kind != "INCIDENT"],
+        my_tasks=_my_tasks(request, run),
+        incidents=[
+            _question(request, payloads, incident) for incident in raised.filter(resolved_at=None).order_by("id")
+        ],
+        answered=[
+            (incident, payloads.open(incident.note))
+            for incident in raised.exclude(resolved_at=None).order_by("-resolved_at")[:ANSWERS_SHOWN]
+        ],
+        events=events,
+        steps=history.steps(events, definition.process.nodes),
+        calls=calls,
+        jobs=jobs,
+        attempts=[(job, definition.agents.get(job.activity), payloads.open(job.error)) for job in jobs],
+        **reading.variables(run),
+    )
+
+
+def _my_tasks(request: Request, run: Run) -> set[UUID]:
+    if not allowed(request.user, May.DO_TASKS):
+        return set()
+    mine = tasks.visible_to(request.user, request.project_id)
+    return set(mine.filter(run=run, status__in=OPEN_TASK).values_list("id", flat=True))
+
+
+def _question(request: Request, payloads: Payloads, incident: Incident) -> Json:
+    """An open Incident, with what an operator needs in order to answer it."""
+    question = {"incident": incident, "message": payloads.open(incident.message), "change": drift.change_of(incident)}
+    if incident.outlives_work and incident.call_id:
+        # Whoever must look for a write in another system has to know what it was.
+        call = Call.objects.get(id=incident.call_id)
+        question |= {"call": call, "arguments": entries.arguments_of(payloads.open(call.request))}
+    if incident.type == WORK_FAILED and incident.job and incident.job.tally is not None:
+        question["models"] = reading.models_by_provider(Directory())
+    if request.POST.get("incident") == str(incident.id):
+        question["typed"] = request.POST
+    return question
+
+
+@page(May.OPERATE)
+def call_payloads(request: Request, run_id: UUID, call_id: UUID) -> HttpResponse:
+    authorize(request.user, May.READ_PAYLOADS, request.project_id)
+    run = _run(request, run_id)
+    call = Call.objects.filter(run=run, id=call_id).first()
+    if call is None:
+        raise NotFound(f"This instance has no call {call_id}.")
+    sealed = {"Request": call.request, "Result": call.result, "Late result": call.late_result}
+    parts = [(name, Payloads(run).open(payload)) for name, payload in sealed.items() if payload]
+    return show(request, "call", run=run, call=call, parts=parts)

@@ -1,0 +1,63 @@
+"""Settings: what each model costs, and the owner's own prices."""
+
+from django import forms as fields
+from django.http import HttpResponse
+
+from console import forms
+from console.pages import Request, done, page, paged, show
+from engine.access import clock
+from engine.access.permissions import May
+from engine.providers import prices
+from engine.providers.directory import Directory
+from engine.providers.models import Price
+
+# Each model's price is a look-up of its own, and a provider may list thousands.
+PAGE_SIZE = 25
+
+
+def _rate(label: str, *, required: bool) -> fields.DecimalField:
+    widget = fields.TextInput({"inputmode": "decimal", "class": "mono"})
+    return fields.DecimalField(
+        label=label, required=required, min_value=0, max_value=100_000, decimal_places=12, widget=widget
+    )
+
+
+class PriceForm(fields.Form):
+    model = fields.CharField(max_length=255)
+    input_per_million = _rate("Input", required=True)
+    output_per_million = _rate("Output", required=True)
+    cache_read_per_million = _rate("Cache read", required=False)
+    cache_write_per_million = _rate("Cache write", required=False)
+    provider = fields.CharField(max_length=255, required=False, help_text="An id or a type. Blank for any.")
+    effective_from = fields.DateTimeField(
+        label="From (UTC)",
+        required=False,
+        widget=fields.DateTimeInput({"type": "datetime-local"}),
+        help_text="Blank for now.",
+    )
+
+
+def _add(request: Request) -> HttpResponse:
+    prices.add(request.user, forms.message(prices.NewPrice, **forms.cleaned(PriceForm(request.POST))))
+    return done(request, "The price is added.")
+
+
+def _delete(request: Request) -> HttpResponse:
+    prices.delete(request.user, forms.posted_id(request, "price"))
+    return done(request, "The price is deleted.")
+
+
+@page(May.CONFIGURE, add=_add, delete=_delete)
+def model_prices(request: Request) -> HttpResponse:
+    directory, now, wanted = Directory(), clock.now(), request.GET.get("model", "").strip()
+    listed = paged(request, [name for name in directory.allowed_models if wanted.lower() in name.lower()], PAGE_SIZE)
+    own = Price.objects.filter(source=Price.Source.ADMIN).order_by("model", "-effective_from", "-id")
+    return show(
+        request,
+        "prices",
+        wanted=wanted,
+        listed=listed,
+        in_effect=[(name, prices.rates_for(name, directory.provider_for(name), now)) for name in listed],
+        own=paged(request, own, PAGE_SIZE, "own"),
+        form=PriceForm(forms.posted(request, "add")),
+    )

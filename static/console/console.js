@@ -1,0 +1,68 @@
+// Every page works without this file. It keeps live parts fresh, and guards against slips.
+"use strict";
+
+const ACTIVE_MS = 2000;
+const IDLE_MS = 60000;
+
+document.documentElement.classList.add("scripted");
+
+// Refresh often while someone is looking, and rarely otherwise.
+let lastActivity = Date.now();
+let lastRefresh = Date.now();
+for (const type of ["pointermove", "pointerdown", "keydown", "scroll", "visibilitychange"]) {
+  document.addEventListener(type, () => (lastActivity = Date.now()), { passive: true, capture: true });
+}
+setInterval(() => {
+  const live = document.getElementById("live");
+  const watched = !document.hidden && Date.now() - lastActivity < IDLE_MS;
+  if (live && (watched || Date.now() - lastRefresh >= IDLE_MS)) {
+    lastRefresh = Date.now();
+    htmx.trigger(live, "refresh");
+  }
+}, ACTIVE_MS);
+
+document.addEventListener("htmx:afterRequest", ({ detail }) => {
+  document.getElementById("stale").hidden = Boolean(detail.successful);
+});
+
+// A part that someone is typing in, reading, selecting or pressing is left as it is.
+document.addEventListener("input", ({ target }) => target.form?.setAttribute("data-edited", ""));
+
+function inUse(part) {
+  const selection = getSelection();
+  const selected = !selection.isCollapsed && selection.containsNode(part, true);
+  return selected || part.querySelector("[data-edited], [aria-busy], details[open], :focus-visible, :active, select:focus");
+}
+
+// Each rendering masks the CSRF token differently, which is no reason to replace anything.
+const comparable = (part) => part.innerHTML.replace(/name="csrfmiddlewaretoken" value="\w+"/g, "");
+
+document.addEventListener("htmx:oobBeforeSwap", ({ detail }) => {
+  const { target, fragment } = detail;
+  if (target.id !== "live" && (inUse(target) || comparable(target) === comparable(fragment))) {
+    detail.shouldSwap = false;
+  }
+});
+
+// One press sends a form once.
+document.addEventListener("submit", (event) => {
+  if (event.target.hasAttribute("aria-busy")) event.preventDefault();
+  event.target.setAttribute("aria-busy", "true");
+});
+addEventListener("pageshow", () => {
+  for (const form of document.querySelectorAll("form[aria-busy]")) form.removeAttribute("aria-busy");
+});
+
+document.addEventListener("click", async (event) => {
+  for (const open of document.querySelectorAll("details.confirm[open]")) {
+    if (!open.contains(event.target)) open.open = false;
+  }
+  const button = event.target.closest("button");
+  // The second half of a double click could land on the next task's Approve.
+  if (button && event.detail > 1) event.preventDefault();
+  if (button?.dataset.copy) {
+    const source = document.getElementById(button.dataset.copy);
+    getSelection().selectAllChildren(source); // Where the clipboard is closed to pages, Ctrl-C is left to press.
+    await navigator.clipboard?.writeText(source.textContent);
+  }
+});
