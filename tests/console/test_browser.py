@@ -124,11 +124,13 @@ def test_a_refresh_never_puts_another_task_under_the_buttons(world, tab):
     expect(tab.get_by_role("button", name="Complete")).to_have_count(0)
 
 
-def test_an_unknown_outcome_is_answered_and_the_write_is_not_repeated(world, tab):
+def test_an_unknown_outcome_is_answered_on_a_phone_and_the_write_is_not_repeated(world, tab):
     run, shop = unknown_outcome(world)
     tab.goto(world.url + link_for(*OPERATOR, "rulith-evidence-reader"))
     tab.goto(world.url + instance_path(run))
+    tab.set_viewport_size({"width": 390, "height": 760})
     expect(tab.get_by_role("heading", name="Did this write happen?")).to_be_visible()
+    assert tab.evaluate("document.documentElement.scrollWidth") == 390
 
     press(tab, "Yes, it happened")
     expect(tab.get_by_text("The incident is resolved.")).to_be_visible()

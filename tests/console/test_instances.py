@@ -66,7 +66,7 @@ def test_a_failed_job_shows_its_trace_and_takes_a_plain_retry(world, operator):
     world.claim().fail(error_message="Disk full.", error_details="File app.py, line 3", retries=0)
     incident = run.incidents[0]["id"]
     assert "File app.py, line 3" in operator.get(instance_path(run))
-    assert "WORK_FAILED No attempts are left. Disk full." in operator.get("/operations/")
+    assert "WORK_FAILED · No attempts are left. Disk full." in operator.get("/operations/")
 
     assert "The incident is resolved." in answer(operator, run)
     assert run.job["status"] == "OPEN"
