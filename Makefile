@@ -2,21 +2,27 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run install test lint crash-matrix test-local-model bench pins
+# The tests start Python some hundred times, and each start would compile the project again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run install test pytest lint crash-matrix test-local-model bench pins
 
 run: install
 	@exec $(BIN)/rulith up $(ARGS)
 
 install: .venv/.run
 
-test: lint
-	$(BIN)/pytest -n 2 --dist worksteal
+test: .venv/.test
+	@$(MAKE) --no-print-directory --jobs 2 --keep-going lint pytest
+
+pytest: .venv/.test
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 lint: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	$(BIN)/lint-imports --no-cache --no-logo
 
 crash-matrix: .venv/.test
 	$(BIN)/pytest -n 2 -m slow tests/faults

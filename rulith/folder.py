@@ -4,11 +4,13 @@ import base64
 import json
 import os
 import secrets
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 from dotenv import load_dotenv
+from dotenv.parser import Binding, parse_stream
 
 from engine.protocol import config
 
@@ -17,10 +19,32 @@ KEYS, SERVER = "keys.json", "server.json"
 
 def load_environment() -> None:
     """Read `.env.dev` in the working folder. What is already set wins."""
+    if os.environ.get("PYTHON_DOTENV_DISABLED") == "1":
+        return
     try:
-        load_dotenv(".env.dev", encoding="utf-8-sig", interpolate=False)
+        text = Path(".env.dev").read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        return
     except UnicodeDecodeError:
         raise config.BadSetting(".env.dev is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise config.BadSetting(f".env.dev cannot be read: {error.strerror}.") from None
+    for binding in parse_stream(StringIO(text)):
+        if mistake := _mistake(binding):
+            written = binding.original.string
+            line = binding.original.line + written.removesuffix(written.lstrip()).count("\n")
+            raise config.BadSetting(f".env.dev:{line}: {mistake}")
+    load_dotenv(stream=StringIO(text), interpolate=False)
+
+
+def _mistake(binding: Binding) -> str | None:
+    """Why a line would be passed over in silence. Its value may be a key, so that is never quoted."""
+    name = binding.key or ""
+    if binding.error or (name and binding.value is None):
+        return "This line is not a setting. Write NAME=value, and close any quote."
+    if name.upper().startswith(("RULITH_", "ABADA_")) and not name.isupper():
+        return f"Names are in capitals. Write {name.upper()}."
+    return None
 
 
 def path() -> Path:

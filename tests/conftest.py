@@ -1,5 +1,6 @@
 """Every test that needs a database gets a real PostgreSQL, and a real HTTP server in front of the engine."""
 
+import gc
 import os
 import threading
 from contextlib import ExitStack
@@ -17,6 +18,12 @@ from rulith.launcher import postgres
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """The libraries are a million objects that never die, and each full collection would walk them all."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -41,6 +41,12 @@ def _from_environment() -> dict[str, Configured]:
         settings[main] = key, url
     if settings[GATEWAY][0] and not settings[GATEWAY][1]:
         raise config.BadSetting("RULITH_LLM_API_KEY is set. Also set RULITH_LLM_BASE_URL, or RULITH_LLM_PROVIDER.")
+    for kind, (key, _) in settings.items():
+        if not (key.isascii() and key.isprintable()):  # No HTTP header could carry it.
+            raise config.BadSetting(
+                f"The {VENDORS[kind].name} key in the environment holds a character that no key has, "
+                "such as a curly quote. Paste it again."
+            )
     return {
         kind: Configured(
             id=kind,

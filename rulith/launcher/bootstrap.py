@@ -9,6 +9,7 @@ from django.db import connection
 from engine.access import sealing, tokens
 from engine.access.models import Principal
 from engine.access.permissions import ADMIN, ENGINE, EVIDENCE_READER
+from engine.protocol import config
 from engine.protocol.errors import EngineUnavailable
 from engine.providers.directory import Directory
 from engine.providers.models import Setting
@@ -52,6 +53,8 @@ def _check_settings() -> None:
         Setting.write("key_check", sealing.seal(b"", b"key check").hex())
     Directory()
     AgentOptions.from_environment()
+    for name in ("MODEL_DISCOVERY_ENABLED", "PRICE_CATALOG_ENABLED"):
+        config.flag(name, True)
     for kind in ("AGENT", "TASK"):
         Options.from_environment(kind)
 

@@ -66,12 +66,12 @@ class Matrix:
         self.run = self.world.run(agent(tools=SHOP_REFS))
         with self.worker_process(fatal) as self.process:
             self.forked.set()
-            wait_until(
-                lambda: (
-                    self.process.dead or (self.approve() and not fatal and "after report" in self.process.boundaries)
-                )
-            )
-            assert self.process.exit_code == (-signal.SIGKILL if fatal else None)
+            try:
+                wait_until(self.approve_until_over)
+                assert self.process.exit_code == (-signal.SIGKILL if fatal else None)
+            except AssertionError as error:
+                error.add_note(f"Waiting for '{fatal}', after {self.process.boundaries[-4:]}. {self.run.waiting}")
+                raise
         wait_until(self.idle.is_set)
         self.world.advance(self.process.LEASE_SECONDS + 1, sweep=False)
 
@@ -84,7 +84,10 @@ class Matrix:
     def approve(self):
         if self.run.tasks:
             self.run.decide("approve")
-        return True
+
+    def approve_until_over(self):
+        self.approve()
+        return self.process.dead if self.fatal else "after report" in self.process.boundaries
 
     def play_the_people(self):
         self.approve()

@@ -18,6 +18,7 @@ from decimal import Decimal
 
 import simplejson
 import uvicorn
+from mcp import MCPError
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp_types import INVALID_REQUEST, CallToolResult, ListToolsResult, TextContent, Tool
@@ -287,6 +288,8 @@ class Listener:
             for connection in list(self.http.server_state.connections):
                 if connection.client == scope["client"]:
                     connection.transport.abort()
+        if isinstance(result, MCPError):
+            raise result  # an answer may be a protocol error
         return result
 
 

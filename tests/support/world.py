@@ -7,6 +7,7 @@ import threading
 import time
 from contextlib import contextmanager
 from functools import partial
+from unittest.mock import patch
 
 import httpx
 from django.db import connection, transaction
@@ -17,7 +18,7 @@ from engine.access.permissions import ENGINE
 from engine.protocol import exact
 from engine.protocol.wire import AGENT_TOPIC, BusinessFailure, Completion, Failure, Fetch, Lease, StepReport
 from engine.runs import sweeper
-from engine.runs.models import Job, JobState, Status
+from engine.runs.models import Job, JobState, Run, Status
 from engine.service.local import LocalEngine, borrowed_connection
 from tests.support import documents, vendors
 from tests.support.tool_server import serve_tools
@@ -34,10 +35,11 @@ _TLS = httpx.create_ssl_context()
 
 def wait_until(condition, seconds=60):
     """The limit is only there to end a test that has failed."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.02
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
+        time.sleep(pause)
+        pause = min(0.2, pause * 1.15)  # Asking takes processor time from the work that is waited for.
     return result
 
 
@@ -176,13 +178,18 @@ class World:
             sweeper.sweep()
 
     def job_errors(self):
-        failed = self.api.get("/jobs", params={"withException": True, "size": 3})
-        return "\n".join(self.api.send("GET", f"/jobs/{job['jobId']}/stacktrace").text[-3000:] for job in failed)
+        """For a failed test's report. It never raises: the server may be what is broken, or be gone."""
+        try:
+            failed = self.api.get("/jobs", params={"withException": True, "size": 3})
+            return "\n".join(self.api.send("GET", f"/jobs/{job['jobId']}/stacktrace").text[-3000:] for job in failed)
+        except Exception as error:
+            return f"They could not be read: {error!r:.300}"
 
     def engine(self):
         if not self.over_http:
             return LocalEngine(tokens.principal_of_token(self.worker_api.token))
-        engine = HttpEngine(self.url, self.worker_api.token)
+        with patch("httpx.Client", partial(httpx.Client, verify=_TLS)):  # Or each would load the certificates anew.
+            engine = HttpEngine(self.url, self.worker_api.token)
         self.cleanup.enter_context(engine.api.client)
         return engine
 
@@ -266,9 +273,14 @@ def spawn(cleanup, folder, command, env, **options):
 
 
 def _idle(topics):
-    with borrowed_connection():
-        jobs = Job.objects.filter(topic__in=topics, run__status=Status.ACTIVE)
-        return not (jobs.filter(state=JobState.LOCKED) | jobs.filter(due_at__lte=clock.Now())).exists()
+    # Plain SQL, because this is asked many times in most tests and the ORM would cost more than the answer.
+    with borrowed_connection(), connection.cursor() as cursor:
+        cursor.execute(
+            f"SELECT 1 FROM {Job._meta.db_table} job JOIN {Run._meta.db_table} run ON run.id = job.run_id "
+            f"WHERE job.topic = ANY(%s) AND run.status = %s AND (job.state = %s OR job.due_at <= {clock.NOW}) LIMIT 1",
+            [topics, Status.ACTIVE, JobState.LOCKED],
+        )
+        return cursor.fetchone() is None
 
 
 def _empty_database():
