@@ -141,6 +141,7 @@ def test_a_task_worker_finishes_its_job_on_sigterm_and_takes_no_other(world):
     (world.folder / "go").touch()
 
     assert worker.wait(60) == 0
+    world.advance(1)  # A poll that was under way may have claimed the next Job, and handed it back.
     assert (run.variables, run.at, run.job["status"]) == ({"done": True}, "second", "OPEN")
 
 
