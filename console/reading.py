@@ -5,8 +5,12 @@ from uuid import UUID
 
 from django.db.models import Exists, OuterRef, QuerySet
 
+from engine.access import library
+from engine.access.models import Version
+from engine.apl.tool_servers import ToolServer, check_tool_server
 from engine.calls.models import Call
 from engine.processes import versions
+from engine.protocol.documents.kinds import TOOL_SERVER
 from engine.protocol.exact import Json
 from engine.providers.directory import Directory
 from engine.runs.models import OPEN_TASK, Incident, Run, Task
@@ -32,6 +36,13 @@ def variables(run: Run) -> Json:
     declared = versions.definition(run.definition_id).process.metadata.variables or []
     masked = frozenset(variable.name for variable in declared if variable.sensitive)
     return {"variables": Payloads(run).open(run.variables), "masked": masked}
+
+
+def tool_servers(project_id: UUID) -> list[tuple[Version, ToolServer]]:
+    return [
+        library.loaded(id, check_tool_server)
+        for id in library.live(project_id, TOOL_SERVER).values_list("id", flat=True)
+    ]
 
 
 def models_by_provider(directory: Directory, also: Iterable[str | None] = ()) -> list[tuple[str, list[str]]]:

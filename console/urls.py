@@ -9,6 +9,7 @@ urlpatterns = [
     path("sign-out/", sign_in.sign_out, name="sign-out"),
     path("inbox/", inbox.inbox, name="inbox"),
     path("inbox/<uuid:task_id>/", inbox.task_page, name="task"),
+    path("files/<uuid:file_id>/", inbox.file, name="file"),
     path("instances/", instances.instances, name="instances"),
     path("instances/<uuid:run_id>/", instance.instance, name="instance"),
     path("instances/<uuid:run_id>/calls/<uuid:call_id>/", instance.call_payloads, name="call"),

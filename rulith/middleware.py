@@ -14,12 +14,14 @@ def refuse_unreadable(get_response: View) -> View:
 
     def middleware(request: HttpRequest) -> HttpResponse:
         length = request.headers.get("Content-Length", "")
+        has_files = request.path.startswith("/inbox/")
+        limit = settings.FILE_UPLOAD_MAX_MEMORY_SIZE if has_files else settings.DATA_UPLOAD_MAX_MEMORY_SIZE
         if "\x00" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
             fault = HttpError(400, "The address holds a NUL character. Remove it.")
         elif "Transfer-Encoding" in request.headers and not length:  # Django would see an empty body.
             fault = HttpError(411, "Send the body with a Content-Length.")
-        elif length.isdecimal() and int(length) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
-            fault = HttpError(413, "The request is larger than 10 MiB. Send less.")
+        elif length.isdecimal() and int(length) > limit:
+            fault = HttpError(413, f"The request is larger than {limit // (10 << 20) * 10} MiB. Send less.")
         elif (response := get_response(request)).status_code == 405 and request.path.startswith("/api/"):
             fault = HttpError(405, f"This route takes {response['Allow']}.")
         else:

@@ -77,32 +77,42 @@ def local_engine() -> Engine:
 
 def sweep_until(stopping: threading.Event) -> None:
     from engine.providers import refresh
-    from engine.runs import sweeper
+    from engine.runs import outbox, sweeper, unit
+    from engine.service import webhooks
 
-    def chores() -> bool:
+    def chores() -> int:
         refresh.refresh_if_due()
-        sweeper.forget_replies()
-        return False
+        sweeper.tidy()
+        return 0
 
-    # Apart, because a slow provider must not hold up a timer.
-    threading.Thread(target=_repeat, args=[chores, CHORE_SECONDS, stopping], daemon=True).start()
-    _repeat(lambda: sweeper.sweep() >= sweeper.BATCH, SWEEP_SECONDS, stopping)
+    def notify() -> int:
+        for webhook in webhooks.claim_due():
+            threading.Thread(target=webhooks.send, args=[webhook], daemon=True).start()
+        return 0
+
+    # Apart, because a slow provider or receiver must not hold up a timer.
+    threading.Thread(target=_repeat, args=[chores, CHORE_SECONDS, [], stopping], daemon=True).start()
+    threading.Thread(target=_repeat, args=[notify, 1, [outbox.TOPIC], stopping], daemon=True).start()
+    _repeat(sweeper.sweep, SWEEP_SECONDS, [unit.SWEEPER_TOPIC], stopping)
 
 
-def _repeat(work: Callable[[], bool], seconds: float, stopping: threading.Event) -> None:
-    """`work` says whether more is due at once."""
+def _repeat(work: Callable[[], int], seconds: float, topics: list[str], stopping: threading.Event) -> None:
+    """`work` says how many rows were due. After a full batch, or when a topic is rung, it runs again at once."""
+    from engine.runs import bell, sweeper
     from engine.service.local import borrowed_connection
 
-    while not stopping.is_set():
-        try:
-            with borrowed_connection():
-                if work():
-                    continue
-        except EngineUnavailable as error:
-            log.warning("%s", error)
-        except Exception:
-            log.exception("the sweeper failed, and goes on")
-        stopping.wait(seconds)
+    with bell.listening(topics) as rung:
+        while not stopping.is_set():
+            rung.clear()
+            try:
+                with borrowed_connection():
+                    if work() >= sweeper.BATCH:
+                        continue
+            except EngineUnavailable as error:
+                log.warning("%s", error)
+            except Exception:
+                log.exception("the sweeper failed, and goes on")
+            rung.wait(seconds)
 
 
 def main(role: str, *modules: str) -> None:

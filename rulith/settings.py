@@ -1,6 +1,7 @@
-"""Django's settings. Users set RULITH_X variables instead; docs/settings.md lists them."""
+"""Django's settings. Users set RULITH_X variables instead; docs/running.md lists them."""
 
 import hashlib
+import json
 from pathlib import Path
 from typing import Any
 
@@ -84,8 +85,26 @@ SESSION_COOKIE_NAME = f"rulith_session_{_installation}"
 CSRF_COOKIE_NAME = f"rulith_csrf_{_installation}"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 
-DATA_UPLOAD_MAX_MEMORY_SIZE = FILE_UPLOAD_MAX_MEMORY_SIZE = 11 << 20  # A document of 10 MiB, and its wrapping.
+DATA_UPLOAD_MAX_MEMORY_SIZE = 11 << 20  # A document of 10 MiB, and its wrapping.
+FILE_UPLOAD_MAX_MEMORY_SIZE = 50 << 20  # All the files of a Task's form, which a browser sends at once.
 FILE_UPLOAD_HANDLERS = ["django.core.files.uploadhandler.MemoryFileUploadHandler"]
+
+
+def _file_store() -> dict[str, Any]:
+    backend = config.text("FILES_STORAGE")
+    if not backend:
+        options = {"location": folder.path() / "files", "file_permissions_mode": 0o600}
+        return {"BACKEND": "django.core.files.storage.FileSystemStorage", "OPTIONS": options}
+    try:
+        return {"BACKEND": backend, "OPTIONS": dict(json.loads(config.text("FILES_OPTIONS", "{}")))}
+    except (ValueError, TypeError):
+        raise config.BadSetting('RULITH_FILES_OPTIONS must be a JSON object, such as {"bucket_name": "x"}.') from None
+
+
+STORAGES = {
+    "default": _file_store(),
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+}
 
 TEMPLATES = [
     {

@@ -2,6 +2,7 @@
 
 from typing import Any
 from urllib.parse import quote
+from uuid import UUID
 
 import httpx
 
@@ -77,6 +78,10 @@ class HttpEngine:
     def tool_credential(self, lease: Lease, server: str) -> str:
         path = f"/external-tasks/{lease.job_id}/tool-credentials/{quote(server, safe='')}"
         return str(self.api.json("GET", path, params={"workerId": lease.worker_id}, headers=_number(lease))["secret"])
+
+    def file(self, lease: Lease, file_id: UUID) -> bytes:
+        path = f"/external-tasks/{lease.job_id}/files/{file_id}"
+        return self.api.send("GET", path, params={"workerId": lease.worker_id}, headers=_number(lease)).content
 
     def ai_credentials(self) -> Credentials:
         return Credentials.model_validate(self.api.json("GET", "/workers/me/ai-credentials"))

@@ -6,10 +6,13 @@ from decimal import Decimal
 from typing import Any
 
 from django import template
+from django.template.defaultfilters import filesizeformat
+from django.urls import reverse
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from console import exact_text
+from engine.runs.files import id_in
 
 register = template.Library()
 register.filter("visible", exact_text.visible)
@@ -24,6 +27,7 @@ _STATES = {
         "OPEN": "Queued",
         "PROPOSED": "Awaiting approval",
         "AWAITING_APPROVAL": "Awaiting approval",
+        "AWAITING_CHILD": "Delegating",
         "PERSON": "Needs a person",
         "approval_required": "Needs approval",
     },
@@ -123,7 +127,7 @@ def short(row_id: Any) -> str:
 
 
 @register.inclusion_tag("console/parts/values.html")
-def values(given: Any, masked: frozenset[str] = frozenset()) -> dict[str, Any]:
+def values(given: Any, masked: frozenset[str] = frozenset(), *, exactly: bool = False) -> dict[str, Any]:
     """An object as rows of name and exact value. A name that could be misread is quoted."""
     if not isinstance(given, dict) or not given:
         return {"whole": given}
@@ -131,7 +135,23 @@ def values(given: Any, masked: frozenset[str] = frozenset()) -> dict[str, Any]:
         (name if re.fullmatch(r"[\w.-]+", name, re.ASCII) else exact_text.as_html(name), value, name in masked)
         for name, value in given.items()
     ]
-    return {"rows": rows}
+    return {"rows": rows, "exactly": exactly}
+
+
+@register.filter
+def files(value: Any) -> list[dict[str, Any]]:
+    """The value's file references, if that is all that it holds: nothing may hide behind a link."""
+    listed = value if isinstance(value, list) else [value]
+    keys = {"fileId", "name", "contentType", "size", "sha256"}
+    return listed if all(isinstance(each, dict) and each.keys() == keys and id_in(each) for each in listed) else []
+
+
+@register.simple_tag
+def file_link(reference: dict[str, Any]) -> SafeString:
+    address, name = reverse("file", args=[id_in(reference)]), exact_text.visible(str(reference["name"]))
+    return format_html(
+        '<a href="{}">{}</a> <span class="muted">{}</span>', address, name, filesizeformat(reference["size"])
+    )
 
 
 @register.simple_tag(takes_context=True)

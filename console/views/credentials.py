@@ -3,12 +3,11 @@
 from django import forms as fields
 from django.http import HttpResponse
 
-from console import forms
+from console import forms, reading
 from console.pages import Request, done, page, show
 from engine.access import credentials
 from engine.access.models import ToolCredential
 from engine.access.permissions import May
-from engine.calls import tool_servers
 
 
 class NameForm(fields.Form):
@@ -38,8 +37,8 @@ def _delete(request: Request) -> HttpResponse:
 def tool_credentials(request: Request) -> HttpResponse:
     saved = dict(ToolCredential.objects.filter(project_id=request.project_id).values_list("name", "saved_at"))
     users: dict[str, list[str]] = {name: [] for name in saved}
-    for server, version in tool_servers.live_versions(request.project_id).items():
-        if name := tool_servers.definition(version.id).credential:
-            users.setdefault(name, []).append(server)
+    for _, server in reading.tool_servers(request.project_id):
+        if server.credential:
+            users.setdefault(server.credential, []).append(server.name)
     rows = [(name, saved.get(name), users[name]) for name in sorted(users)]
     return show(request, "credentials", rows=rows, form=CredentialForm(forms.posted(request, "save")))

@@ -3,16 +3,18 @@
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
-from django.http import HttpResponse
+from django.http import HttpResponse, JsonResponse
 from django.urls import reverse
 
 from console import forms, reading
 from console.pages import Request, done, page, paged, show
+from console.task_form import TaskForm
 from engine.access.permissions import May
 from engine.calls import approvals
-from engine.calls.models import ToolDefinitionSeen
+from engine.forms import uploads
+from engine.forms.serving import as_download
+from engine.processes import driver
 from engine.protocol import exact
-from engine.protocol.errors import NotFound
 from engine.runs import tasks
 from engine.runs.models import OPEN_TASK, Status, Task
 from engine.runs.payloads import Payloads
@@ -29,21 +31,37 @@ def _open(request: Request) -> QuerySet[Task]:
 
 
 def _task(request: Request, task_id: UUID) -> Task:
-    task = _visible(request).filter(id=task_id).first()
-    if task is None:
-        raise NotFound("There is no such task for your groups.")
-    return task
+    return tasks.get(request.user, request.project_id, task_id)
+
+
+def _form(request: Request, task: Task) -> TaskForm | None:
+    form = driver.form_of(task)
+    return (
+        TaskForm(request, task, form, request.POST if request.POST.get("do") in ("finish", "peek") else None)
+        if form
+        else None
+    )
+
+
+def _peek(request: Request, task_id: UUID) -> HttpResponse:
+    """Which fields the answers so far leave out."""
+    form = _form(request, _task(request, task_id))
+    return JsonResponse({"hidden": form.hidden() if form else []})
 
 
 def _finish(request: Request, task_id: UUID) -> HttpResponse:
-    task, outcome = _task(request, task_id), request.POST.get("outcome")
-    comment, variables = request.POST.get("comment"), forms.posted_variables(request)
-    tasks.finish(request.user, request.project_id, task_id, outcome=outcome, comment=comment, variables=variables)
-    if approval := approvals.approval_of(task):
+    task, outcome, comment = _task(request, task_id), request.POST.get("outcome"), request.POST.get("comment")
+    variables = form.submit() if (form := _form(request, task)) else forms.posted_variables(request)
+    if not tasks.finish(
+        request.user, request.project_id, task_id, outcome=outcome, comment=comment, variables=variables
+    ):
+        confirmation = f"You signed “{task.name}”. It now waits for another person."
+    elif approval := approvals.approval_of(task):
         confirmation = f"You {'approved' if outcome == approvals.APPROVE else 'rejected'} {approval.binding.ref}."
     else:
         confirmation = f"You chose “{outcome}” for “{task.name}”." if outcome else f"You completed “{task.name}”."
     free = _open(request).filter(Q(assignee=None) | Q(assignee=request.user), run__status=Status.ACTIVE)
+    free = free.exclude(signers__has_key=request.user.name)
     following = free.filter(id__gt=task_id).first() or free.first()
     return done(request, confirmation, reverse("task", args=[following.id]) if following else reverse("inbox"))
 
@@ -63,7 +81,7 @@ def inbox(request: Request) -> HttpResponse:
     return _show(request, None)
 
 
-@page(May.DO_TASKS, finish=_finish, claim=_claim, release=_release)
+@page(May.DO_TASKS, finish=_finish, peek=_peek, claim=_claim, release=_release)
 def task_page(request: Request, task_id: UUID) -> HttpResponse:
     return _show(request, _task(request, task_id))
 
@@ -78,15 +96,12 @@ def _show(request: Request, task: Task | None) -> HttpResponse:
 
 def _detail(request: Request, task: Task) -> exact.Json:
     approval = approvals.approval_of(task)
-    about = {"approval": approval, "purpose": _purpose(approval)} if approval else reading.variables(task.run)
-    return about | {"obstacle": tasks.obstacle(request.user, task), "comment": Payloads(task.run).open(task.comment)}
+    payloads = Payloads(task.run)
+    about = {"approval": approval} if approval else reading.variables(task.run) | {"form": _form(request, task)}
+    said = {"comment": payloads.open(task.comment), "signed": payloads.open(task.answer)}
+    return about | said | {"obstacle": tasks.obstacle(request.user, task)}
 
 
-def _purpose(approval: approvals.Approval) -> str:
-    """The tool's description: the project's own, or else the one that its server is pinned to."""
-    binding = approval.binding
-    if binding.description:
-        return binding.description
-    seen = ToolDefinitionSeen.objects.filter(project_id=approval.call.project_id, url=binding.url, tool=binding.tool)
-    pin = seen.filter(accepted_at__lte=approval.call.created_at).order_by("-accepted_at").first()
-    return str(exact.loads(pin.definition)["description"]) if pin else ""
+@page(None)
+def file(request: Request, file_id: UUID) -> HttpResponse:
+    return as_download(*uploads.download(request.user, request.project_id, file_id))

@@ -84,6 +84,8 @@ def instance(request: Request, run_id: UUID) -> HttpResponse:
             (incident, payloads.open(incident.note))
             for incident in raised.exclude(resolved_at=None).order_by("-resolved_at")[:ANSWERS_SHOWN]
         ],
+        business_key=payloads.open(run.business_key),
+        children=paged(request, reading.runs(request.project_id).filter(parent=run), JOBS_PER_PAGE, "children"),
         events=events,
         steps=history.steps(events, definition.process.nodes),
         calls=calls,

@@ -6,6 +6,7 @@ from django.http import HttpResponse
 from console import reading
 from console.pages import Request, page, paged, show
 from engine.access.permissions import May
+from engine.runs import starts
 from engine.runs.models import Run, Status
 
 PAGE_SIZE = 50
@@ -19,6 +20,8 @@ def instances(request: Request) -> HttpResponse:
     chosen = chosen if chosen in filters else "all"
     key = request.GET.get("process", "")
     scope = Q(definition_key=key) if key else Q()
+    if business_key := request.GET.get("key", "").strip():
+        scope &= starts.with_business_key(request.project_id, business_key)
     totals = Run.objects.filter(scope, project_id=request.project_id).aggregate(
         **{name: Count("id", filter=condition) for name, condition in filters.items()}
     )

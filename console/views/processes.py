@@ -1,24 +1,30 @@
 """What is deployed: processes, which can be started here, and tool servers."""
 
+from django import forms as fields
 from django.http import HttpResponse
 from django.urls import reverse
 
 from console import forms, reading
 from console.pages import Request, done, page, paged, show
+from engine.access import library
 from engine.access.models import ToolCredential
 from engine.access.permissions import May, allowed, authorize
-from engine.calls import tool_servers
-from engine.processes import driver, versions
-from engine.processes.models import ProcessVersion
+from engine.processes import driver, triggers, versions
+from engine.protocol.documents.kinds import PROCESS
 from engine.protocol.errors import NotFound
 from engine.providers.directory import Directory
+from engine.service import deploy
 
 PAGE_SIZE, RECENT = 50, 8
 
 
+class RollbackForm(fields.Form):
+    number, latest, comment = fields.IntegerField(), fields.IntegerField(), fields.CharField(required=False)
+
+
 @page(May.READ_DEFINITIONS)
 def processes(request: Request) -> HttpResponse:
-    live = versions.live_versions(request.project_id).defer("source")
+    live = library.live(request.project_id, PROCESS).defer("source")
     return show(request, "processes", listed=paged(request, live, PAGE_SIZE))
 
 
@@ -30,17 +36,25 @@ def _start(request: Request, key: str) -> HttpResponse:
     authorize(request.user, May.CONTROL, request.project_id)
     form = _start_form(request, versions.live(request.project_id, key))
     variables = form.variables() if form.fields else forms.posted_variables(request)
-    run = driver.start(request.user, request.project_id, key, variables)
+    run = driver.start(request.user, request.project_id, key, variables, business_key=request.POST.get("business_key"))
     if allowed(request.user, May.OPERATE):
         return done(request, "Started.", reverse("instance", args=[run.id]))
     return done(request, f"Started the instance {run.id}.")
 
 
-@page(May.READ_DEFINITIONS, start=_start)
+def _roll_back(request: Request, key: str) -> HttpResponse:
+    given = forms.cleaned(RollbackForm(request.POST))
+    version, _ = deploy.roll_back(
+        request.user, request.project_id, key, given["number"], given["comment"], given["latest"]
+    )
+    return done(request, f"New instances now start on version {version.version}.", request.path)
+
+
+@page(May.READ_DEFINITIONS, start=_start, roll_back=_roll_back)
 def process(request: Request, key: str) -> HttpResponse:
     shown = live = versions.live(request.project_id, key)
     if number := request.GET.get("version"):
-        every = ProcessVersion.objects.filter(project_id=request.project_id, key=key)
+        every = library.every(request.project_id, PROCESS, key)
         ids = {str(version): id for version, id in every.values_list("version", "id")}
         if number not in ids:
             raise NotFound(f"'{key}' has versions 1 to {live.version.version}.")
@@ -56,6 +70,8 @@ def process(request: Request, key: str) -> HttpResponse:
         latest=live.version.version,
         agents=list(shown.agents.items()),
         default_model=Directory().default_model,
+        trigger=triggers.of(request.project_id, key),
+        keyed=bool(live.process.metadata.business_key),
         form=form,
         declared=bool(form.fields),
         recent=recent if allowed(request.user, May.OPERATE) else [],
@@ -64,9 +80,7 @@ def process(request: Request, key: str) -> HttpResponse:
 
 @page(May.READ_DEFINITIONS)
 def servers(request: Request) -> HttpResponse:
-    live = [
-        (each, tool_servers.definition(each.id)) for each in tool_servers.live_versions(request.project_id).values()
-    ]
+    live = reading.tool_servers(request.project_id)
     return show(
         request,
         "tool_servers",

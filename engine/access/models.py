@@ -57,3 +57,23 @@ class ToolCredential(Row):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_credential_per_name")]
+
+
+class Version(Row):
+    """A deployed document of any kind."""
+
+    project = models.ForeignKey(Project, models.CASCADE, db_index=False)
+    kind = models.TextField()
+    key = models.TextField()
+    version = models.IntegerField()
+    name = models.TextField()
+    description = models.TextField()
+    source = models.TextField()
+    frozen = models.JSONField()  # The id of each version that it refers to, by kind and key.
+    warnings = models.JSONField()
+    note = models.TextField(default="")  # Why it was rolled back to.
+    deployed_by = models.TextField()
+    created_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "kind", "key", "version"], name="one_version")]

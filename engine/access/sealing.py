@@ -2,12 +2,14 @@
 
 import base64
 import binascii
+import json
 import os
 from functools import cache
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from django.conf import settings
+from django.utils.crypto import salted_hmac
 
 from engine.protocol.config import BadSetting
 
@@ -23,6 +25,14 @@ def _installation_key() -> AESGCM:
     if len(key) != 32:
         raise BadSetting("RULITH_ENCRYPTION_KEY must be 32 bytes in base64. Unset it, and `rulith up` makes one.")
     return AESGCM(key)
+
+
+def keyed_digest(*parts: object) -> str:
+    """For finding a value again without storing it. Only this installation can work it out."""
+    _installation_key()  # Refuses a key that is missing or malformed.
+    return salted_hmac(
+        __name__, json.dumps(parts, default=str), settings.ENCRYPTION_KEY, algorithm="sha256"
+    ).hexdigest()
 
 
 def seal(plain: bytes, context: bytes, key: AESGCM | None = None) -> bytes:

@@ -1,20 +1,25 @@
 """Deploying, checking and reading documents, and starting Instances."""
 
 import base64
-import binascii
 import re
 from datetime import datetime
 from typing import Annotated, Literal
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
+from django.utils.cache import get_conditional_response
 from ninja import Body, File, Query, UploadedFile
 
-from engine.access.permissions import May, authorize
-from engine.api.plumbing import Page, actor, project, router
+from engine.access import library
+from engine.access.models import Version
+from engine.access.permissions import May, allowed, authorize
+from engine.api.plumbing import BusinessKey, Page, actor, json_response, project, router
+from engine.apl.editor_schema import process_schema
+from engine.apl.forms import check_form
 from engine.apl.process import Process
 from engine.processes import driver, versions
-from engine.processes.models import ProcessVersion
+from engine.protocol import exact
+from engine.protocol.documents.kinds import FORM, PROCESS
 from engine.protocol.errors import InvalidRequest
 from engine.protocol.exact import Json
 from engine.protocol.wire import Message
@@ -41,7 +46,7 @@ class Deployment(Message):
 
 class Resource(Message):
     name: str
-    kind: Literal["TOOL_SERVER"]
+    kind: Literal["TOOL_SERVER", "FORM"]
     content_base64: str
 
 
@@ -65,37 +70,69 @@ class Definition(Message):
     version: int
     created_at: datetime
     validation_issues: list[Json]
+    note: str | None
 
 
 class Started(Message):
     process_instance_id: UUID
 
 
-def _deploy(request: HttpRequest, source: bytes, strict: bool) -> Deployment:
-    done = deploy.deploy(actor(request), project(request), source, strict=strict)
-    report = Report(issues=[warning.to_wire() for warning in done.warnings])
+class Rollback(Message):
+    comment: str = ""
+    expected_latest: int | None = None
+
+
+def _deployment(version: Version, changed: bool) -> Deployment:
     return Deployment(
-        process_definition_id=done.key,
-        deployment_id=done.id,
-        version=done.version,
-        compatibility_report=report,
-        kind=done.kind,
-        changed=done.changed,
+        process_definition_id=version.key,
+        deployment_id=version.id,
+        version=version.version,
+        compatibility_report=Report(issues=version.warnings),
+        kind=version.kind,
+        changed=changed,
     )
 
 
 @routes.post("/processes/deploy", response=Deployment)
 def deploy_document(request: HttpRequest, file: File[UploadedFile], strict: bool = False) -> Deployment:
-    """Deploy a process or a tool server. With `strict`, warnings refuse it too."""
-    return _deploy(request, file.read(), strict or request.POST.get("strict") == "true")
+    """Deploy a document of any kind. A form's key is its file's name. With `strict`, warnings refuse it too."""
+    strict = strict or request.POST.get("strict") == "true"
+    return _deployment(*deploy.deploy(actor(request), project(request), file.read(), file.name or "", strict=strict))
 
 
 @routes.post("/resources", response=Deployment)
 def deploy_resource(request: HttpRequest, resource: Resource) -> Deployment:
     try:
-        return _deploy(request, base64.b64decode(resource.content_base64), False)
-    except (binascii.Error, UnicodeError):
+        source = base64.b64decode(resource.content_base64)
+    except ValueError:
         raise InvalidRequest("contentBase64 is not base64.") from None
+    return _deployment(*deploy.deploy(actor(request), project(request), source, resource.name))
+
+
+@routes.post("/processes/{key}/versions/{int:number}/rollback", response=Deployment)
+def roll_back(request: HttpRequest, key: str, number: int, body: Rollback) -> Deployment:
+    """Deploy an earlier version's source as a new version. 409 if the latest is not `expectedLatest`."""
+    return _deployment(
+        *deploy.roll_back(actor(request), project(request), key, number, body.comment, body.expected_latest)
+    )
+
+
+@routes.get("/forms/{key}")
+def get_form(request: HttpRequest, key: str) -> Json:
+    """The live form. A task's own is at /tasks/{id}/form."""
+    authorize(
+        actor(request),
+        May.DO_TASKS if allowed(actor(request), May.DO_TASKS) else May.READ_DEFINITIONS,
+        project(request),
+    )
+    return library.loaded(library.live_id(project(request), FORM, key), check_form)[1].to_wire()
+
+
+@routes.get("/apl/schema")
+def schema(request: HttpRequest) -> HttpResponse:
+    """JSON Schema of process documents, for editors."""
+    tag = f'"{exact.digest(process_schema())}"'
+    return get_conditional_response(request, etag=tag) or json_response(process_schema(), headers={"ETag": tag})
 
 
 @routes.post("/apl/validate", response=Validation)
@@ -108,21 +145,26 @@ def validate(request: HttpRequest, body: Source) -> Validation:
 
 @routes.post("/processes/start", response=Started)
 def start(
-    request: HttpRequest, key: Annotated[str, Query(alias="processId")], variables: Body[Json | None] = None
+    request: HttpRequest,
+    key: Annotated[str, Query(alias="processId")],
+    variables: Body[Json | None] = None,
+    business_key: BusinessKey = None,
 ) -> Started:
-    """Start the latest version. The body is the variables."""
+    """Start the latest version. The body is the variables. 409 if a run already has the business key."""
     trace = request.headers.get("traceparent", "")
     valid = re.fullmatch(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}", trace)
-    run = driver.start(actor(request), project(request), key, variables or {}, trace if valid else "")
+    run = driver.start(actor(request), project(request), key, variables or {}, trace if valid else "", business_key)
     return Started(process_instance_id=run.id)
 
 
 @routes.post("/processes/{key}/start", response=Started)
-def start_by_path(request: HttpRequest, key: str, variables: Body[Json | None] = None) -> Started:
-    return start(request, key, variables)
+def start_by_path(
+    request: HttpRequest, key: str, variables: Body[Json | None] = None, business_key: BusinessKey = None
+) -> Started:
+    return start(request, key, variables, business_key)
 
 
-def _definition(version: ProcessVersion) -> Definition:
+def _definition(version: Version) -> Definition:
     return Definition(
         id=version.key,
         name=version.name,
@@ -132,6 +174,7 @@ def _definition(version: ProcessVersion) -> Definition:
         version=version.version,
         created_at=version.created_at,
         validation_issues=version.warnings,
+        note=version.note or None,
     )
 
 
@@ -141,11 +184,8 @@ def list_processes(
 ) -> list[Definition]:
     """The latest version of each process or, with `key`, every version of that one."""
     authorize(actor(request), May.READ_DEFINITIONS, project(request))
-    every = ProcessVersion.objects.filter(project_id=project(request), key=key or "").order_by("-version")
-    return [
-        _definition(version)
-        for version in page.of(every if key else versions.live_versions(project(request)), response)
-    ]
+    rows = library.every(project(request), PROCESS, key) if key else library.live(project(request), PROCESS)
+    return [_definition(version) for version in page.of(rows, response)]
 
 
 @routes.get("/processes/{key}", response=Definition)

@@ -104,3 +104,11 @@ def tool_credential(
 ) -> HttpResponse:
     name, secret = _engine(request).named_tool_credential(_lease(request, id, worker_id), server)
     return secret_response({"server": server, "credential": name, "secret": secret})
+
+
+@leasing.get("/external-tasks/{uuid:id}/files/{uuid:file_id}")
+def file(
+    request: HttpRequest, id: UUID, file_id: UUID, worker_id: Annotated[str, Query(alias="workerId")]
+) -> HttpResponse:
+    content = _engine(request).file(_lease(request, id, worker_id), file_id)
+    return HttpResponse(content, content_type="application/octet-stream", headers={"Cache-Control": "no-store"})

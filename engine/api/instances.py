@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from ninja import Body, Query
 
 from engine.access.permissions import May, allowed, authorize
-from engine.api.plumbing import Page, actor, project, router
+from engine.api.plumbing import BusinessKey, Page, actor, project, router
 from engine.calls import entries
 from engine.calls.models import Call
 from engine.processes import driver
@@ -18,7 +18,7 @@ from engine.protocol.errors import NotFound
 from engine.protocol.exact import Json
 from engine.protocol.wire import Message
 from engine.providers import prices
-from engine.runs import control, incidents
+from engine.runs import control, incidents, starts
 from engine.runs.models import Incident, Run, Status
 from engine.runs.payloads import Payloads
 from engine.service import waiting
@@ -50,6 +50,8 @@ class Instance(Message):
     start_date: datetime
     end_date: datetime | None
     started_by: str
+    business_key: str | None
+    parent_instance_id: UUID | None
     variables: Json
     agent_cost: Json
     waiting_for: list[Json] | None = None
@@ -139,6 +141,8 @@ def _instance(run: Run) -> Instance:
         start_date=run.started_at,
         end_date=run.ended_at,
         started_by=run.started_by,
+        business_key=Payloads(run).open(run.business_key),
+        parent_instance_id=run.parent_id,
         variables=_variables(run),
         agent_cost={"usd": prices.plain(run.cost_usd), "unpricedCalls": run.unpriced_calls},
     )
@@ -152,10 +156,12 @@ def list_instances(
     page: Query[Page],
     status: WireStatus | None = None,
     key: Annotated[str | None, Query(alias="processDefinitionId")] = None,
+    business_key: BusinessKey = None,
 ) -> list[Instance]:
     """Newest first."""
     runs = _runs(request).order_by("-id")
     runs = runs.filter(status=Status.ACTIVE if status == "RUNNING" else status) if status else runs
+    runs = runs.filter(starts.with_business_key(project(request), business_key)) if business_key else runs
     return [_instance(run) for run in page.of(runs.filter(definition_key=key) if key else runs, response)]
 
 
@@ -231,6 +237,30 @@ def history(request: HttpRequest, response: HttpResponse, id: UUID, page: Query[
         )
         for event in page.of(run.history.order_by("number"), response)
     ]
+
+
+@routes.get("/{uuid:id}/lineage")
+def lineage(request: HttpRequest, response: HttpResponse, id: UUID, page: Query[Page]) -> Json:
+    """Its ancestors from the root down, and a page of its children."""
+    run, ancestors = _run(request, id), list[Run]()
+    while parent_id := (ancestors[0] if ancestors else run).parent_id:
+        ancestors.insert(0, _run(request, parent_id))
+    children = page.of(_runs(request).filter(parent=run).order_by("id"), response)
+    return {"instanceId": id, "ancestors": [*map(_relative, ancestors)], "children": [*map(_relative, children)]}
+
+
+def _relative(run: Run) -> Json:
+    return {"id": run.id, "processDefinitionId": run.definition_key, "status": wire_status(run), "depth": run.depth}
+
+
+@routes.get("/{uuid:id}/agent-steps/{uuid:step_id}/payloads")
+def step_payloads(request: HttpRequest, id: UUID, step_id: UUID) -> Json:
+    authorize(actor(request), May.READ_PAYLOADS, project(request))
+    run = _run(request, id)
+    call = Call.objects.filter(run=run, id=step_id).first()
+    if call is None:
+        raise NotFound(f"Instance {id} has no step {step_id}.")
+    return {"stepId": call.id, "request": Payloads(run).open(call.request), "result": Payloads(run).open(call.result)}
 
 
 @routes.get("/{uuid:id}/agent-steps")

@@ -13,7 +13,7 @@ from django.db import InterfaceError, OperationalError
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.http.multipartparser import MultiPartParserError
-from ninja import Router
+from ninja import Query, Router
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.parser import Parser
 from ninja.renderers import BaseRenderer
@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 M = TypeVar("M", bound=Model)
 View = Callable[..., HttpResponse]
+BusinessKey = Annotated[str | None, Query(alias="businessKey")]
 
 
 class Bearer(HttpBearer):

@@ -10,7 +10,19 @@ from ninja.openapi.schema import OpenAPISchema
 from ninja.throttling import AuthRateThrottle
 
 from engine.access import clock
-from engine.api import access, definitions, external_tasks, instances, jobs, plumbing, providers, tasks, workers
+from engine.api import (
+    access,
+    definitions,
+    events,
+    external_tasks,
+    instances,
+    jobs,
+    plumbing,
+    providers,
+    tasks,
+    webhooks,
+    workers,
+)
 from engine.protocol import config
 from engine.protocol.errors import NotFound
 
@@ -53,7 +65,16 @@ for kind in (Exception, HttpError, ValidationError):
 
 for scope, prefix in (("default", "/v1"), ("project", PROJECT)):
     # Listing first, or /processes/{key} would take /processes/instances.
-    for routes in (instances.listing, definitions.routes, tasks.routes, jobs.routes, workers.scoped, access.scoped):
+    for routes in (
+        instances.listing,
+        definitions.routes,
+        tasks.routes,
+        jobs.routes,
+        events.routes,
+        webhooks.routes,
+        workers.scoped,
+        access.scoped,
+    ):
         api.add_router(prefix, routes, url_name_prefix=scope)
     for noun in ("instances", "process-instances"):
         api.add_router(f"{prefix}/{noun}", instances.routes, url_name_prefix=f"{scope}-{noun}")
@@ -64,6 +85,7 @@ for routes in (
     providers.routes,
     providers.pricing,
     access.routes,
+    webhooks.signed,
 ):
     api.add_router("/v1", routes)
 

@@ -10,6 +10,9 @@ from ninja import Body, Query
 from engine.api.instances import current_activity, wire_status
 from engine.api.plumbing import Page, actor, project, router
 from engine.calls import approvals
+from engine.forms import uploads
+from engine.forms.serving import as_download
+from engine.processes import driver
 from engine.protocol.errors import NotFound
 from engine.protocol.exact import Json
 from engine.protocol.wire import Message
@@ -48,6 +51,9 @@ class TaskOut(Message):
     outcomes: list[Json]
     kind: str
     tool_approval: Json | None
+    signatures_needed: int
+    signed_by: list[str]
+    signed_answer: Json | None
 
 
 class Decision(Message):
@@ -87,6 +93,11 @@ def _task(task: Task) -> TaskOut:
         variables={} if approval else Payloads(run).open(run.variables),
         outcomes=[{"name": name, "commentRequired": required} for name, required in task.outcomes],
         kind=task.kind,
+        signatures_needed=task.signatures,
+        signed_by=task.signers,
+        signed_answer={"outcome": task.outcome or None, "variables": Payloads(run).open(task.answer)}
+        if task.answer
+        else None,
         tool_approval=approval.to_wire() if approval else None,
     )
 
@@ -100,12 +111,34 @@ def list_tasks(
     return [_task(task) for task in page.of(rows.order_by("id"), response)]
 
 
+def _mine(request: HttpRequest, id: UUID) -> Task:
+    return tasks.get(actor(request), project(request), id)
+
+
 @routes.get("/tasks/{uuid:id}", response=TaskOut)
 def get_task(request: HttpRequest, id: UUID) -> TaskOut:
-    task = tasks.visible_to(actor(request), project(request)).filter(id=id).first()
-    if task is None:
-        raise NotFound(f"There is no task {id} for your groups.")
-    return _task(task)
+    return _task(_mine(request, id))
+
+
+@routes.get("/tasks/{uuid:id}/form")
+def get_form(request: HttpRequest, id: UUID) -> Json:
+    """The form as it was frozen with the task's process."""
+    form = driver.form_of(_mine(request, id))
+    if form is None:
+        raise NotFound("This task has no form.")
+    return form.to_wire()
+
+
+@routes.post("/tasks/{uuid:id}/files")
+def upload(request: HttpRequest, id: UUID, field: str, name: str) -> Json:
+    """The body is the file. Submit the answer's `fileId` as the field's value."""
+    task = _mine(request, id)
+    return uploads.upload(actor(request), task, driver.form_of(task), field, name, request.body)
+
+
+@routes.get("/files/{uuid:id}")
+def download(request: HttpRequest, id: UUID) -> HttpResponse:
+    return as_download(*uploads.download(actor(request), project(request), id))
 
 
 @routes.post("/tasks/claim", response=Done)
@@ -129,8 +162,8 @@ def fail(request: HttpRequest, id: TaskId) -> Done:
 @routes.post("/tasks/complete", response=Done)
 def complete(request: HttpRequest, id: TaskId, variables: Body[Json | None] = None) -> Done:
     """The body is the variables to set."""
-    tasks.finish(actor(request), project(request), id, variables=variables)
-    return Done(status="Completed", task_id=id)
+    finished = tasks.finish(actor(request), project(request), id, variables=variables)
+    return Done(status="Completed" if finished else "Signed", task_id=id)
 
 
 @routes.post("/tasks/{uuid:id}/complete", response=Done)
@@ -141,7 +174,7 @@ def complete_by_path(request: HttpRequest, id: UUID, variables: Body[Json | None
 @routes.post("/tasks/{uuid:id}/decision", response=Done)
 def decide(request: HttpRequest, id: UUID, body: Decision) -> Done:
     """For an approval, `approve`, or `reject` with a comment."""
-    tasks.finish(
+    finished = tasks.finish(
         actor(request), project(request), id, outcome=body.outcome, comment=body.comment, variables=body.variables
     )
-    return Done(status="Decided", task_id=id)
+    return Done(status="Decided" if finished else "Signed", task_id=id)

@@ -5,10 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from engine.apl.checking import Checker
-from engine.apl.problems import BARE_TOOL, NO_APPROVERS, UNKNOWN_TOOL
-from engine.apl.shapes import Name, Shape
 from engine.apl.tool_servers import Approvers, PolicyName, Tool, ToolServer
+from engine.protocol.documents.checking import Checker
+from engine.protocol.documents.kinds import TOOL_SERVER
+from engine.protocol.documents.problems import BARE_TOOL, NO_APPROVERS, UNKNOWN_TOOL
+from engine.protocol.documents.shapes import Name, Shape
 from engine.protocol.suggest import did_you_mean
 from engine.protocol.wire import Policy, ToolBinding
 
@@ -34,11 +35,11 @@ def _as_use(value: Any) -> Any:
     return {"ref": value} if isinstance(value, str) else value
 
 
-ToolUse = Annotated[_ToolUse, BeforeValidator(_as_use)]
+ToolUse = Annotated[_ToolUse, BeforeValidator(_as_use, json_schema_input_type=_ToolUse | str)]
 
 
 def check_tools(uses: list[ToolUse], check: Checker) -> None:
-    servers = check.surroundings.tool_servers
+    servers = check.known(TOOL_SERVER)
     seen = set()
     for index, use in enumerate(uses):
         here = check.at(index)

@@ -32,6 +32,7 @@ class OpenTask:
     reserved: list[str]  # Variables that the engine writes, and a person may not.
     form_key: str | None
     due_in: timedelta | None
+    signatures: int
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,26 @@ class StartTimer:
 
 
 @dataclass(frozen=True)
+class Subscribe:
+    token: str
+    node: str
+    label: str
+    name: str
+    correlation_key: str | None  # None for a signal.
+
+
+@dataclass(frozen=True)
+class StartChildren:
+    token: str
+    node: str
+    process: str
+    inputs: list[Json]  # One child for each.
+    outputs: list[str]
+    at_once: int
+    max_depth: int | None
+
+
+@dataclass(frozen=True)
 class Withdraw:
     """Cancel whatever is still open for the token."""
 
@@ -61,6 +82,7 @@ class OpenIncident:
     node: str
     type: str
     message: str
+    code: str
 
 
 @dataclass(frozen=True)
@@ -68,4 +90,4 @@ class End:
     failed: bool = False
 
 
-Change = Record | OpenJob | OpenTask | Escalate | StartTimer | Withdraw | OpenIncident | End
+Change = Record | OpenJob | OpenTask | Escalate | StartTimer | Subscribe | StartChildren | Withdraw | OpenIncident | End

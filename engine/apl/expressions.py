@@ -1,6 +1,5 @@
 """CEL expressions. They compute on converted copies; what they only pass along keeps its digits."""
 
-import math
 import re
 from decimal import Decimal
 from functools import lru_cache
@@ -9,8 +8,9 @@ from typing import Annotated, Any
 from cel_expr_python import cel
 from pydantic import AfterValidator, BeforeValidator
 
-from engine.apl.shapes import IDENTIFIER, Misshapen
+from engine.apl.doubles import Doubles, Inexact
 from engine.protocol import exact
+from engine.protocol.documents.shapes import IDENTIFIER, Misshapen
 
 MAX_LENGTH = 4096
 PATH = re.compile(rf"{IDENTIFIER}(\.{IDENTIFIER})*")
@@ -74,7 +74,9 @@ def _not_blank(source: str) -> str:
     return source
 
 
-OptionalExpression = Annotated[str, BeforeValidator(_literal_as_source), AfterValidator(_checked)]
+OptionalExpression = Annotated[
+    str, BeforeValidator(_literal_as_source, json_schema_input_type=str | float | bool | None), AfterValidator(_checked)
+]
 Expression = Annotated[OptionalExpression, AfterValidator(_not_blank)]
 
 
@@ -89,15 +91,24 @@ def evaluate(source: str, variables: exact.Json) -> Any:
     path, program, words = _compile(source)
     if path:
         return _follow(path, variables)
-    originals: dict[float, Any] = {}
-    data = {name: _to_cel(variables[name], originals) for name in words & variables.keys()}
+    doubles = Doubles(integer_bits=63)
     try:
-        result = program.eval(data=data)
-    except RuntimeError as error:
+        result = program.eval(data={name: doubles.copy(variables[name]) for name in words & variables.keys()})
+        if result.type() == cel.Type.ERROR:
+            raise EvaluationFailed(_plain_words(str(result.plain_value())))
+        return doubles.restore(result.plain_value())
+    except (RuntimeError, Inexact) as error:
         raise EvaluationFailed(str(error)) from None
-    if result.type() == cel.Type.ERROR:
-        raise EvaluationFailed(_plain_words(str(result.plain_value())))
-    return _from_cel(result.plain_value(), originals)
+
+
+def value_of(source: str, variables: exact.Json) -> Any:
+    """A plain path that leads nowhere is null. Any other expression that fails is a failure."""
+    try:
+        return evaluate(source, variables)
+    except EvaluationFailed as failure:
+        if _compile(source)[0]:
+            return None
+        raise EvaluationFailed(f"The expression {_normalise(source)} failed: {failure}.") from None
 
 
 def holds(source: str, variables: exact.Json) -> bool:
@@ -130,31 +141,3 @@ def _plain_words(message: str) -> str:
     if missing := re.search(r'No value with name "(\w+)"', message):
         return f"there is no variable {missing[1]}"
     return re.sub(r"^[A-Z_]+: ", "", message)
-
-
-def _to_cel(value: Any, originals: dict[float, Any]) -> Any:
-    if isinstance(value, dict):
-        return {exact.printable(key): _to_cel(member, originals) for key, member in value.items()}
-    if isinstance(value, list):
-        return [_to_cel(member, originals) for member in value]
-    if isinstance(value, Decimal) or (isinstance(value, int) and value.bit_length() > 63):
-        double = float(Decimal(value))
-        # Two numbers that differ only beyond a double's digits cannot be told apart afterwards.
-        originals[double] = value if originals.get(double, value) == value else None
-        return double
-    return exact.printable(value) if isinstance(value, str) else value  # CEL would cut text at NUL.
-
-
-def _from_cel(value: Any, originals: dict[float, Any]) -> Any:
-    if isinstance(value, dict):
-        return {str(key): _from_cel(member, originals) for key, member in value.items()}
-    if isinstance(value, list):
-        return [_from_cel(member, originals) for member in value]
-    if isinstance(value, float):
-        original = originals.get(value, Decimal(repr(value)))
-        if not math.isfinite(value) or original is None:
-            raise EvaluationFailed("its result is a number that cannot be kept exactly")
-        return original
-    if value is None or isinstance(value, bool | int | str):
-        return value
-    raise EvaluationFailed("its result is not a JSON value; wrap it in string()")

@@ -1,13 +1,16 @@
 """Checks that need the whole graph: targets, the entry, cycles, and variables that nothing sets."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
-from engine.apl.checking import Checker
-from engine.apl.nodes.base import Node
-from engine.apl.problems import VARIABLE
+from engine.protocol.documents.checking import Checker
+from engine.protocol.documents.problems import VARIABLE
 from engine.protocol.suggest import did_you_mean
 
-Nodes = dict[str, Node]
+if TYPE_CHECKING:
+    from engine.apl.nodes.base import Node
+
+Nodes = dict[str, "Node"]
 Places = dict[str, Checker]
 
 MAX_SUGGESTIONS = 50  # Each one reads every id, so a wholly broken document gets only the first few.
@@ -17,14 +20,27 @@ def _successors(nodes: Nodes, id: str) -> list[str]:
     return [target for _, target in nodes[id].exits() if target in nodes]
 
 
-def reachable(nodes: Nodes, starts: Iterable[str]) -> set[str]:
-    seen = {start for start in starts if start in nodes}
+def _closure(starts: Iterable[str], neighbours: Callable[[str], list[str]]) -> set[str]:
+    seen = set(starts)
     frontier = list(seen)
     while frontier:
-        fresh = set(_successors(nodes, frontier.pop())) - seen
+        fresh = set(neighbours(frontier.pop())) - seen
         seen |= fresh
         frontier += fresh
     return seen
+
+
+def reachable(nodes: Nodes, starts: Iterable[str]) -> set[str]:
+    return _closure(nodes.keys() & set(starts), lambda id: _successors(nodes, id))
+
+
+def leading_to(nodes: Nodes, target: str, avoiding: frozenset[str]) -> frozenset[str]:
+    """The nodes from which a token can get to `target`, itself included, without passing those to avoid."""
+    sources: dict[str, list[str]] = {}
+    for id in nodes.keys() - avoiding:
+        for successor in _successors(nodes, id):
+            sources.setdefault(successor, []).append(id)
+    return frozenset(_closure([target], lambda id: sources.get(id, [])))
 
 
 def returning_flows(nodes: Nodes, entry: str) -> frozenset[tuple[str, str]]:
@@ -87,7 +103,7 @@ def check_loops(nodes: Nodes, returns: frozenset[tuple[str, str]], places: Place
 
 
 def check_reads(nodes: Nodes, declared: set[str], places: Places) -> None:
-    known = declared.union(*(node.writes() for node in nodes.values()))
+    known = declared.union(["correlationKey"], *(node.writes() for node in nodes.values()))
     # After a worker or a person, any variable may exist.
     open_ended = [id for id, node in nodes.items() if node.writes_anything]
     unknowable = reachable(nodes, (target for id in open_ended for target in _successors(nodes, id)))

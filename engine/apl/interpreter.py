@@ -1,49 +1,60 @@
 """The pure heart of an Instance: from state and an outcome to the next state and its changes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from engine.apl import joins
 from engine.apl.changes import End
 from engine.apl.expressions import EvaluationFailed
 from engine.apl.process import Process
-from engine.apl.transition import EXPRESSION_FAILED, LOOP_EXHAUSTED, Token, Transition
+from engine.apl.transition import EXPRESSION_FAILED, LOOP_EXHAUSTED, RUNAWAY, Allowance, Token, Transition
 from engine.protocol.exact import Json
 from engine.protocol.outcomes import Outcome, Retried
 
-# Nested loops that never wait could otherwise hold the Run's lock for a million hops.
-MAX_HOPS = 10_000
-RUNAWAY = "TOO_MANY_HOPS"
+# Loops that never wait could otherwise hold the Run's lock for as long as they liked.
+MAX_EFFORT = 10_000
 
 
-def start(process: Process, variables: Json) -> Transition:
-    step = Transition(process, {"tokens": {}}, variables)
-    step.tokens["1"] = Token("1", process.entry)
-    step.arrive(step.tokens["1"])
+def start(process: Process, variables: Json, allowance: Allowance) -> Transition:
+    step = Transition(process, {"tokens": {}, "last_id": 0}, variables, allowance)
+    step.arrive(step.spawn(None, {}), 1)
     return _settle(step)
 
 
-def resume(process: Process, state: Json, variables: Json, token_id: str, outcome: Outcome) -> Transition:
-    step = Transition(process, state, variables)
+def resume(
+    process: Process, state: Json, variables: Json, token_id: str, outcome: Outcome, allowance: Allowance
+) -> Transition:
+    step = Transition(process, state, variables, allowance)
     token = step.tokens[token_id]
-    if isinstance(outcome, Retried):
-        fresh = outcome.incident_type == LOOP_EXHAUSTED
-        step.arrive(token, 1 if fresh else token.passes.get(token.node, 1))
-    else:
-        step.node_of(token).resume(step, token, outcome)
+    with _stopping_on_failure(step, token):
+        if isinstance(outcome, Retried) and not token.finished:
+            step.arrive(token, 1 if outcome.incident_type == LOOP_EXHAUSTED else token.passes.get(token.node, 1))
+        else:
+            step.node_of(token).resume(step, token, outcome)
     return _settle(step)
+
+
+@contextmanager
+def _stopping_on_failure(step: Transition, token: Token) -> Iterator[None]:
+    """What led here is finished work, so it is kept and only this token stops."""
+    try:
+        yield
+    except EvaluationFailed as failure:
+        step.stop(token, EXPRESSION_FAILED, str(failure))
 
 
 def _settle(step: Transition) -> Transition:
-    """Enter nodes until every token waits or has ended."""
-    hops = 0
-    while step.arrivals:
-        token = step.arrivals.popleft()
-        hops += 1
-        if hops > MAX_HOPS:
-            step.stop(token, RUNAWAY, f"The process passed {MAX_HOPS:,} nodes without waiting for anything.")
+    """Enter nodes and fire joins until every token waits or has ended."""
+    while step.arrivals or joins.fire_one(step):
+        if not step.arrivals:
             continue
-        try:
+        token = step.arrivals.popleft()
+        step.effort += 1
+        if step.effort > MAX_EFFORT:
+            step.stop(token, RUNAWAY, f"The process passed {MAX_EFFORT:,} nodes, or ms of script, without a wait.")
+            continue
+        with _stopping_on_failure(step, token):
             step.node_of(token).enter(step, token)
-        except EvaluationFailed as failure:
-            # What led here is finished work, so it is kept and only this token stops.
-            step.stop(token, EXPRESSION_FAILED, str(failure))
     if not step.tokens and not any(isinstance(change, End) for change in step.changes):
         step.ask(End())
     return step

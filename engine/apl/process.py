@@ -1,17 +1,22 @@
 """The process document: its shape, and a checked graph of nodes."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from engine.apl import graph
-from engine.apl.checking import Checker
-from engine.apl.nodes import NODE_TYPES, NOT_YET
+from engine.apl.expressions import Expression
+from engine.apl.nodes import NODE_TYPES
 from engine.apl.nodes.base import Node
-from engine.apl.shapes import Matching, Name, Shape
-from engine.apl.variables import Variable
+from engine.apl.nodes.flow import Webhook
+from engine.apl.triggers import Schedule
+from engine.apl.variables import Variable, input_faults
+from engine.protocol.documents.checking import Checker
+from engine.protocol.documents.shapes import Matching, Name, Shape
 from engine.protocol.suggest import did_you_mean
 
 MAX_NODES = 2000
@@ -25,6 +30,11 @@ class Metadata(Shape):
     owner: str = ""
     category: str = ""
     variables: list[Variable] | None = None
+    business_key: Expression | None = None
+
+    @property
+    def process_key(self) -> str:
+        return self.key or re.sub(r"[^a-zA-Z0-9]", "_", self.name).lower()
 
 
 class Flow(Shape):
@@ -48,16 +58,37 @@ class Process:
 
     @property
     def key(self) -> str:
-        derived = "".join(letter if letter.isascii() and letter.isalnum() else "_" for letter in self.metadata.name)
-        return self.metadata.key or derived.lower()
+        return self.metadata.process_key
 
     @cached_property
     def returns(self) -> frozenset[tuple[str, str]]:
         return graph.returning_flows(self.nodes, self.entry)
 
+    @cached_property
+    def leading_to(self) -> Callable[[str, frozenset[str]], frozenset[str]]:
+        return lru_cache(maxsize=1024)(partial(graph.leading_to, self.nodes))
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def description(self) -> str:
+        return self.metadata.description
+
+    @property
+    def callees(self) -> set[str]:
+        return {key for node in self.nodes.values() for key in node.callees()}
+
+    @property
+    def schedule(self) -> Schedule | None:
+        start = self.nodes[self.entry]
+        return start.schedule if isinstance(start, Webhook) else None
+
 
 def check_process(check: Checker) -> Process | None:
     outline = check.shape(Outline, check.tree.value)
+    check = replace(check, key=outline.metadata.process_key if outline else None)
     flow = check.tree.value.get("flow")
     listed = flow.get("nodes") if isinstance(flow, dict) else None
     nodes: dict[str, Node] = {}
@@ -79,10 +110,18 @@ def check_process(check: Checker) -> Process | None:
         return None
     _check_variables(outline.metadata.variables or [], check.at("metadata", "variables"))
     graph.check_entry(outline.flow.entry, nodes, places, check.at("flow", "entry"))
-    if len(nodes) < len(outline.flow.nodes):
+    if len(nodes) < len(outline.flow.nodes) or outline.flow.entry not in nodes:
         return None  # With nodes missing, findings about paths would mislead.
     process = Process(outline.metadata, outline.flow.entry, nodes)
     graph.check_loops(nodes, process.returns, places)
+    for node in nodes.values():
+        node.check_among(nodes, places[node.id])
+    for fault in (
+        input_faults(outline.metadata.variables or [], process.schedule.input).values() if process.schedule else []
+    ):
+        places[process.entry].at("schedule", "input").error(
+            f"A scheduled start would be refused: {fault}", "Correct its 'input'."
+        )
     if outline.metadata.variables is not None:
         graph.check_reads(nodes, {variable.name for variable in outline.metadata.variables}, places)
     return process
@@ -93,8 +132,6 @@ def _read_node(raw: Any, check: Checker) -> Node | None:
     choices = f"Use one of: {', '.join(NODE_TYPES)}."
     if not isinstance(kind, str):
         check.error("A node needs an 'id' and a 'type'.", choices)
-    elif kind in NOT_YET:
-        check.at("type").error(f"Rulith does not run '{kind}' nodes yet.", choices)
     elif kind not in NODE_TYPES:
         check.at("type").error(f"There is no node type '{kind}'.", did_you_mean(kind, NODE_TYPES, choices))
     else:

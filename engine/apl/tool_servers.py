@@ -1,13 +1,14 @@
 """The tool-server document: which MCP tools exist, and how dangerous each is."""
 
+from dataclasses import replace
 from datetime import timedelta
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import Field
 
-from engine.apl.checking import Checker
-from engine.apl.shapes import Duration, Hours, Matching, Name, Shape
+from engine.protocol.documents.checking import Checker
+from engine.protocol.documents.shapes import Duration, Hours, Matching, Name, Shape
 
 PolicyName = Literal["read", "write", "approval_required"]
 Approvers = Annotated[list[Name], Field(max_length=20)]
@@ -43,10 +44,12 @@ class ToolServer(Shape):
 
 
 def check_tool_server(check: Checker) -> ToolServer | None:
+    check = replace(check, unknown_fields="ERROR")
     server = check.shape(ToolServer, check.tree.value)
     if server is None:
         return None
-    _check_url(server.url, check.at("url"))
+    if fault := url_fault(server.url, check.surroundings.allow_insecure_http):
+        check.at("url").error(*fault)
     for name, tool in server.tools.items():
         here = check.at("tools", name)
         if tool.policy != "read" and tool.idempotency is None:
@@ -62,18 +65,18 @@ def check_tool_server(check: Checker) -> ToolServer | None:
     return server
 
 
-def _check_url(url: str, check: Checker) -> None:
+def url_fault(url: str, allow_insecure_http: bool) -> tuple[str, str] | None:
+    """The cause and the remedy, if Rulith should not call this address."""
     try:
         parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in url
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         valid = False
-    if not valid:
-        check.error("'url' is not a web address.", "Write it as https://host/path.")
-    elif "@" in parts.netloc:
-        check.error("'url' holds a credential.", "Save it as a tool credential, and name that in 'credential'.")
-    elif parts.scheme == "http" and not (parts.hostname in LOOPBACK_HOSTS or check.surroundings.allow_insecure_http):
-        check.error(
-            "'url' uses plain http beyond this machine.",
-            "Use https, or set RULITH_TOOLS_ALLOW_INSECURE_HTTP=true on a network that you trust.",
-        )
+    if not valid or " " in url or not url.isprintable():
+        return "'url' is not a web address.", "Write it as https://host/path."
+    if "@" in parts.netloc:
+        return "'url' holds a credential.", "Take it out. A tool server names a saved one under 'credential'."
+    if parts.scheme == "http" and not (parts.hostname in LOOPBACK_HOSTS or allow_insecure_http):
+        remedy = "Use https, or set RULITH_TOOLS_ALLOW_INSECURE_HTTP=true on a network that you trust."
+        return "'url' uses plain http beyond this machine.", remedy
+    return None

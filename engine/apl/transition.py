@@ -13,30 +13,54 @@ if TYPE_CHECKING:
 
 EXPRESSION_FAILED = "EXPRESSION_FAILED"
 LOOP_EXHAUSTED = "LOOP_EXHAUSTED"
+RUNAWAY = "RUNAWAY"
+
+# What a token waits for, when that is other tokens rather than work.
+FORKED, JOINING = "FORKED", "JOINING"
 
 
-@dataclass
+@dataclass(frozen=True)
+class Allowance:
+    """What the installation's settings let any process do."""
+
+    scripts: bool = False
+    max_items: int = 100
+
+
+@dataclass(eq=False)
 class Token:
     id: str
     node: str
     passes: dict[str, int] = field(default_factory=dict)  # By loop node.
+    parent: str | None = None  # The token that waits at the fork which made this one.
+    waits: str = ""
+    finished: bool = False  # Its node's work is done and kept; only the way on could not be told.
 
 
 class Transition:
-    def __init__(self, process: "Process", state: Json, variables: Json) -> None:
-        self.process = process
-        self.tokens = {id: Token(id, at["node"], dict(at["passes"])) for id, at in state["tokens"].items()}
+    def __init__(self, process: "Process", state: Json, variables: Json, allowance: Allowance) -> None:
+        self.process, self.allowance = process, allowance
+        self.tokens = {id: Token(**at | {"passes": dict(at["passes"])}) for id, at in state["tokens"].items()}
+        self.last_id: int = state["last_id"]
         self.variables = dict(variables)
         self.changes: list[Change] = []
         self.arrivals: deque[Token] = deque()
+        self.effort = 0  # One for each node entered, and for each millisecond of script.
         self.handled = True
 
     @property
     def state(self) -> Json:
-        return {"tokens": {id: {"node": token.node, "passes": token.passes} for id, token in self.tokens.items()}}
+        return {"tokens": {id: vars(token) for id, token in self.tokens.items()}, "last_id": self.last_id}
 
     def node_of(self, token: Token) -> "Node":
         return self.process.nodes[token.node]
+
+    def ancestors(self, token: Token) -> list[Token]:
+        """Nearest first."""
+        found = []
+        while token.parent:
+            found.append(token := self.tokens[token.parent])
+        return found
 
     def ask(self, change: Change) -> None:
         self.changes.append(change)
@@ -44,18 +68,35 @@ class Transition:
     def record(self, token: Token, event: str, **details: Any) -> None:
         self.ask(Record(event, token.node, details))
 
-    def stop(self, token: Token, incident_type: str, message: str) -> None:
-        self.ask(OpenIncident(token.id, token.node, incident_type, message))
+    def stop(self, token: Token, incident_type: str, message: str, code: str = "") -> None:
+        self.ask(OpenIncident(token.id, token.node, incident_type, message, code))
+
+    def spawn(self, parent: Token | None, passes: dict[str, int]) -> Token:
+        self.last_id += 1
+        token = Token(
+            str(self.last_id),
+            parent.node if parent else self.process.entry,
+            dict(passes),
+            parent.id if parent else None,
+        )
+        self.tokens[token.id] = token
+        return token
 
     def consume(self, token: Token) -> None:
+        """A fork whose last child has gone has nothing left to wait for, and goes too."""
+        ancestors = self.ancestors(token)
         del self.tokens[token.id]
+        for fork in ancestors:
+            if fork.waits != FORKED or any(other.parent == fork.id for other in self.tokens.values()):
+                return
+            del self.tokens[fork.id]
 
     def move(self, token: Token, target: str | None, **why: Any) -> None:
         """Send the token along a flow. With no target, its path ends here."""
         if target is None:
             self.consume(token)
             return
-        source, token.node = token.node, target
+        source, token.node, token.finished = token.node, target, False
         loop = self.node_of(token).loop
         returning = (source, target) in self.process.returns
         passes = token.passes.get(target, 0) + 1 if returning else 1
@@ -70,7 +111,7 @@ class Transition:
         else:
             self.stop(token, LOOP_EXHAUSTED, f"'{target}' has run its {loop.max_iterations} passes.")
 
-    def arrive(self, token: Token, passes: int = 1) -> None:
+    def arrive(self, token: Token, passes: int) -> None:
         node = self.node_of(token)
         if node.loop:
             token.passes[node.id] = self.variables[node.variable("iteration")] = passes

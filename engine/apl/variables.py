@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Any, Literal
 
-from engine.apl.shapes import Identifier, Shape
+from engine.protocol.documents.shapes import Identifier, Shape
 from engine.protocol.exact import Json
 from engine.protocol.suggest import did_you_mean
 

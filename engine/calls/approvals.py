@@ -7,7 +7,7 @@ from typing import Any
 from engine.calls import drift, entries
 from engine.calls.models import Call
 from engine.protocol import exact
-from engine.protocol.wire import CallState, ToolBinding
+from engine.protocol.wire import CallState, Delegate, ToolBinding
 from engine.runs import hooks, work
 from engine.runs.models import Job, JobState, Task
 from engine.runs.payloads import Payloads
@@ -16,7 +16,7 @@ from engine.runs.unit import Unit
 APPROVE, REJECT = "approve", "reject"
 
 
-def ask(unit: Unit, job: Job, binding: ToolBinding, call: Call) -> None:
+def ask(unit: Unit, job: Job, binding: ToolBinding | Delegate, call: Call) -> None:
     """Open the Task and end the lease: waiting is free."""
     call.state = CallState.PROPOSED.value
     entries.record(unit, call)
@@ -50,10 +50,14 @@ class Approval:
     """What an approver is shown. The arguments are always whole."""
 
     call: Call
-    binding: ToolBinding
+    binding: ToolBinding | Delegate
     arguments: Any
     model: str
     change: drift.Change | None
+
+    @property
+    def purpose(self) -> str:
+        return drift.description(self.call.project_id, self.binding, self.call.created_at)
 
     def to_wire(self) -> exact.Json:
         change = {"definitionChange": vars(self.change)} if self.change else {}
@@ -78,7 +82,7 @@ def approval_of(task: Task) -> Approval | None:
     if task.call_id is None:
         return None
     call = Call.objects.get(id=task.call_id)
-    binding = hooks.driver(task.run).agent_work(task.run, call.activity).binding(call.tool_ref)
+    binding = hooks.driver(task.run).agent_work(task.run, call.activity).callable(call.tool_ref)
     assert binding is not None
     turns = Call.objects.filter(job=call.job_id, number__lt=call.number).exclude(model="")
     model = turns.order_by("-number").values_list("model", flat=True).first() or ""

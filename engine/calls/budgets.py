@@ -5,13 +5,18 @@ from decimal import Decimal
 from engine.calls import tally
 from engine.calls.models import Call
 from engine.protocol.errors import StepRejected
-from engine.protocol.wire import NO_ANSWER, NO_CREDIT, AgentWork, AttemptMetadata, CallState, StepReport
+from engine.protocol.wire import NO_ANSWER, NO_CREDIT, AgentWork, AttemptMetadata, CallState, ResolvedFile, StepReport
 from engine.providers import alerts, prices
 from engine.providers.directory import Directory
 from engine.runs.models import Job
 from engine.runs.unit import Unit
 
 FRAMING_TOKENS = 1024  # What a provider adds around the messages, such as its own preamble about tools.
+
+
+def file_tokens(file: ResolvedFile) -> int:
+    """Providers count by pixel or page and not by byte, so unlike the rest this is no strict bound."""
+    return max(5000, file.size_bytes // 20 if file.content_type == "application/pdf" else 0)
 
 
 def reserve(unit: Unit, job: Job, work: AgentWork, call: Call, *, ahead: bool) -> None:
@@ -23,7 +28,7 @@ def reserve(unit: Unit, job: Job, work: AgentWork, call: Call, *, ahead: bool) -
         message = f"The agent has used {so_far.tokens} of its {limits.max_tokens_total} tokens (max_tokens_total)."
         raise StepRejected(message, reason="TOKEN_LIMIT")
     provider = Directory().provider_for(call.model)
-    prompt = so_far.context + FRAMING_TOKENS
+    prompt = so_far.context + FRAMING_TOKENS + (0 if so_far.turns else so_far.file_tokens)
     rates = prices.rates_for(call.model, provider, call.started_at or unit.now, prompt)
     call.provider = provider.id if provider else ""
     call.reserved_usd = rates.worst_case(prompt, work.max_tokens) if rates else None

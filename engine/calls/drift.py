@@ -1,6 +1,7 @@
 """A tool's definition is pinned when first seen. While its server says otherwise, its calls are held."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -10,7 +11,7 @@ from engine.calls import tally
 from engine.calls.models import Call, ToolDefinitionSeen
 from engine.protocol import exact
 from engine.protocol.errors import Denied
-from engine.protocol.wire import AgentWork, CallKind, StepReport, ToolBinding, ToolDefinition
+from engine.protocol.wire import AgentWork, CallKind, Delegate, StepReport, ToolBinding, ToolDefinition
 from engine.runs import work
 from engine.runs.models import Incident, Job, JobState
 from engine.runs.unit import Unit
@@ -24,12 +25,20 @@ class Change:
     new: exact.Json
 
 
-def _seen(project_id: UUID, binding: ToolBinding) -> QuerySet[ToolDefinitionSeen]:
+def _seen(project_id: UUID, binding: ToolBinding | Delegate) -> QuerySet[ToolDefinitionSeen]:
+    if isinstance(binding, Delegate):  # Frozen with its caller's version, so there is nothing to drift.
+        return ToolDefinitionSeen.objects.none()
     return ToolDefinitionSeen.objects.filter(project_id=project_id, url=binding.url, tool=binding.tool)
 
 
-def _pin(project_id: UUID, binding: ToolBinding) -> ToolDefinitionSeen | None:
+def _pin(project_id: UUID, binding: ToolBinding | Delegate) -> ToolDefinitionSeen | None:
     return _seen(project_id, binding).exclude(accepted_at=None).order_by("-accepted_at").first()
+
+
+def description(project_id: UUID, binding: ToolBinding | Delegate, at: datetime) -> str:
+    """The project's own words for a tool, or else those that its server was pinned to then."""
+    pin = _seen(project_id, binding).filter(accepted_at__lte=at).order_by("-accepted_at").first()
+    return binding.description or (str(exact.loads(pin.definition)["description"]) if pin else "")
 
 
 def holds(unit: Unit, job: Job, agent: AgentWork, call: Call | None, report: StepReport) -> bool:
@@ -88,20 +97,20 @@ def accept(unit: Unit, incident: Incident) -> None:
     ToolDefinitionSeen.objects.filter(id=incident.details["seen"]).update(accepted_at=unit.now)
 
 
-def note_judged(job: Job, binding: ToolBinding) -> None:
+def note_judged(job: Job, binding: ToolBinding | Delegate) -> None:
     """The last call is let through, or put to a person, for the tool as it is pinned now."""
     pin = _pin(job.project_id, binding)
     tally.update(job, judged_under=pin.digest if pin else None)
 
 
-def changed_since_judged(job: Job, binding: ToolBinding) -> str | None:
+def changed_since_judged(job: Job, binding: ToolBinding | Delegate) -> str | None:
     """The digest under which the last call was judged, if the pin has moved since."""
     digest = tally.of(job).judged_under
     pin = _pin(job.project_id, binding) if digest else None
     return digest if pin and pin.digest != digest else None
 
 
-def news_for_the_model(job: Job, binding: ToolBinding) -> str | None:
+def news_for_the_model(job: Job, binding: ToolBinding | Delegate) -> str | None:
     """Arguments chosen for the old definition may mean something else under the one that they are judged by."""
     so_far = tally.of(job)
     read_as = so_far.definitions.get(binding.ref)
@@ -118,7 +127,7 @@ def note_news_read(job: Job) -> None:
     tally.update(job, definitions=so_far.definitions | so_far.news, news={})
 
 
-def change_since(project_id: UUID, binding: ToolBinding, digest: str) -> Change:
+def change_since(project_id: UUID, binding: ToolBinding | Delegate, digest: str) -> Change:
     pin = _pin(project_id, binding)
     assert pin is not None
     return Change(exact.loads(_seen(project_id, binding).get(digest=digest).definition), exact.loads(pin.definition))

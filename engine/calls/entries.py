@@ -42,14 +42,14 @@ def start(unit: Unit, job: Job, call: Call) -> None:
     if not call.started_at:
         call.started_at, call.senders = unit.now, [sender(unit, job.worker_id)]
     call.state, call.lease = CallState.STARTED.value, job.lease
-    if call.is_write:
+    if call.has_effect:
         record(unit, call)
 
 
 def finish(unit: Unit, job: Job, call: Call, state: CallState, result: Any, error_type: str | None = None) -> None:
     call.state, call.error_type, call.finished_at = state.value, error_type or "", unit.now
     call.result, call.result_digest = unit.payloads.seal(result), unit.payloads.digest(result)
-    if call.kind == CallKind.TOOL:
+    if call.kind != CallKind.MODEL:
         tally.update(job, context=tally.of(job).context + len(call.result))
     record(unit, call)
 

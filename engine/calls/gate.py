@@ -4,23 +4,25 @@ import hashlib
 from decimal import Decimal
 from typing import Any
 
-from engine.calls import approvals, drift, entries
+from engine.calls import approvals, delegation, drift, entries
 from engine.calls.models import Call
 from engine.protocol.errors import Denied, InvalidRequest, StepRejected
-from engine.protocol.wire import NOT_SENT, AgentWork, CallState, Policy, StepReport, ToolBinding
+from engine.protocol.wire import NOT_SENT, AgentWork, CallKind, CallState, Delegate, Policy, StepReport, ToolBinding
 from engine.runs.models import Job
 from engine.runs.unit import Unit
 
 
 def tool_step(unit: Unit, job: Job, work: AgentWork, call: Call | None, report: StepReport) -> Call:
-    binding = work.binding(report.tool_ref or "")
-    if binding is None:
+    binding = work.callable(report.tool_ref or "")
+    if binding is None or isinstance(binding, Delegate) != (report.kind == CallKind.DELEGATION):
         raise Denied(f"'{report.tool_ref}' is not among this node's tools.", reason="TOOL_NOT_BOUND")
+    if isinstance(binding, Delegate) and not (call or report.state.finished):
+        delegation.check(unit, binding, report)
     call = call or _append(unit, job, binding, report)
     if not report.state.finished:
         _decide(unit, job, binding, call, report.state)
     # A worker may own up at once to a call that it never sent, say for bad arguments.
-    elif call.started_at or not call.is_write or (report.state, report.error_type) == (CallState.FAILED, NOT_SENT):
+    elif call.started_at or not call.has_effect or (report.state, report.error_type) == (CallState.FAILED, NOT_SENT):
         call.started_at = call.started_at or unit.now
         entries.finish(unit, job, call, report.state, report.result, report.error_type)
     elif binding.policy == Policy.APPROVAL_REQUIRED and call.state != CallState.APPROVED:
@@ -30,7 +32,7 @@ def tool_step(unit: Unit, job: Job, work: AgentWork, call: Call | None, report: 
     return call
 
 
-def _append(unit: Unit, job: Job, binding: ToolBinding, report: StepReport) -> Call:
+def _append(unit: Unit, job: Job, binding: ToolBinding | Delegate, report: StepReport) -> Call:
     place = f"{job.id}:{job.attempt}:{report.sequence}"
     return entries.append(
         unit,
@@ -44,7 +46,7 @@ def _append(unit: Unit, job: Job, binding: ToolBinding, report: StepReport) -> C
     )
 
 
-def _decide(unit: Unit, job: Job, binding: ToolBinding, call: Call, wanted: CallState) -> None:
+def _decide(unit: Unit, job: Job, binding: ToolBinding | Delegate, call: Call, wanted: CallState) -> None:
     gated = binding.policy == Policy.APPROVAL_REQUIRED
     if wanted == CallState.PROPOSED and not gated:
         raise InvalidRequest(f"'{binding.ref}' needs no approval. Journal it as STARTED.")
@@ -60,22 +62,28 @@ def _decide(unit: Unit, job: Job, binding: ToolBinding, call: Call, wanted: Call
         elif gated:
             raise _needs_approval(binding)
         else:
-            entries.start(unit, job, call)
+            _dispatch(unit, job, binding, call)
     elif call.state == CallState.APPROVED and (approved_for := drift.changed_since_judged(job, binding)):
         call.changed_from = call.changed_from or approved_for
         drift.note_judged(job, binding)
         approvals.ask(unit, job, binding, call)
     elif wanted == CallState.STARTED and (call.state, call.lease) != (CallState.STARTED, job.lease):
-        entries.start(unit, job, call)
+        _dispatch(unit, job, binding, call)
 
 
-def _needs_approval(binding: ToolBinding) -> StepRejected:
+def _dispatch(unit: Unit, job: Job, binding: ToolBinding | Delegate, call: Call) -> None:
+    entries.start(unit, job, call)
+    if isinstance(binding, Delegate):
+        delegation.start(unit, job, binding, call)
+
+
+def _needs_approval(binding: ToolBinding | Delegate) -> StepRejected:
     return StepRejected(f"'{binding.ref}' needs a person's approval. Propose it first.", reason="APPROVAL_REQUIRED")
 
 
 def _done_in_an_earlier_attempt(unit: Unit, job: Job, call: Call) -> Call | None:
     """A new attempt is a new conversation, whose model may well ask for the same write again."""
-    if not call.is_write or job.attempt == 1:
+    if not call.has_effect or job.attempt == 1:
         return None
     same = {"tool_ref": call.tool_ref, "arguments_digest": call.arguments_digest, "state": CallState.COMPLETED.value}
     return next((twin for twin in unit.find(Call, job_id=job.id, **same) if twin.attempt < job.attempt), None)

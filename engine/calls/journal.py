@@ -14,7 +14,7 @@ from engine.runs.unit import Unit, command
 MAX_CALLS = 256
 
 _ENDINGS = (CallState.COMPLETED, CallState.FAILED)
-_LEASABLE = (JobState.OPEN, JobState.LOCKED, JobState.AWAITING_APPROVAL)
+_LEASABLE = (JobState.OPEN, JobState.LOCKED, JobState.AWAITING_APPROVAL, JobState.AWAITING_CHILD)
 
 
 def record_step(actor: Principal, lease: Lease, report: StepReport) -> Step:
@@ -30,8 +30,8 @@ def record_step(actor: Principal, lease: Lease, report: StepReport) -> Step:
 def _check_form(report: StepReport) -> None:
     if report.state not in (CallState.PROPOSED, CallState.STARTED, *_ENDINGS):
         raise InvalidRequest(f"Only the engine sets the state {report.state}.")
-    if (report.kind == CallKind.TOOL) != bool(report.tool_ref):
-        raise InvalidRequest("A TOOL_CALL needs a toolRef, and a MODEL_CALL cannot have one.")
+    if (report.kind == CallKind.MODEL) == bool(report.tool_ref):
+        raise InvalidRequest("A TOOL_CALL or a DELEGATION needs a toolRef, and a MODEL_CALL cannot have one.")
     if report.kind == CallKind.MODEL and report.state == CallState.PROPOSED:
         raise InvalidRequest("A MODEL_CALL is never PROPOSED.")
     if report.result is not None and report.state not in _ENDINGS:
@@ -80,9 +80,9 @@ def _is_same_call(unit: Unit, call: Call, report: StepReport) -> bool:
 
 def _is_repeat(unit: Unit, call: Call, report: StepReport) -> bool:
     """A resent STARTED does not count: it asks anew for the right to send, which needs a lease."""
-    if call.state != report.state or report.state == CallState.STARTED:
+    if call.state != report.state or (report.state == CallState.STARTED and call.kind != CallKind.DELEGATION):
         return False
-    return report.state == CallState.PROPOSED or call.result_digest == unit.payloads.digest(report.result)
+    return not call.finished or call.result_digest == unit.payloads.digest(report.result)
 
 
 def _require_lease(unit: Unit, job: Job, lease: Lease) -> None:

@@ -1,23 +1,28 @@
 """What the journal does when a Job is claimed, loses its lease, ends or is retried (`runs.hooks.Journal`)."""
 
-from engine.calls import approvals, budgets, drift, entries, tally, unknown
+from engine.calls import approvals, budgets, delegation, drift, entries, tally, unknown
 from engine.calls.models import Call
 from engine.protocol.errors import Refused
 from engine.protocol.outcomes import WORK_FAILED
 from engine.protocol.wire import AttemptMetadata, CallKind, CallState, LockedJob
 from engine.providers import prices
 from engine.providers.directory import Directory
-from engine.runs import hooks, incidents, work
+from engine.runs import files, hooks, incidents, reports, work
 from engine.runs.models import Incident, Job
 from engine.runs.unit import Unit
 
-approval_decided = approvals.decided
+approval_decided, child_ended = approvals.decided, delegation.ended
 
 
 def admit(unit: Unit, job: Job) -> bool:
     agent = hooks.driver(unit.run).agent_work(unit.run, job.activity)
     call = tally.last_call(unit, job)
     if unknown.holds(unit, job) or (call and unknown.stops_resending(unit, job, agent, call)):
+        return False
+    try:
+        hooks.driver(unit.run).job_files(unit, job)
+    except files.Unusable as fault:
+        reports.fail_unsent(unit, job, fault.code, str(fault))
         return False
     directory = Directory()
     job.model = job.model or directory.default_model or ""
@@ -41,8 +46,10 @@ def brief(unit: Unit, job: Job, locked: LockedJob) -> None:
     if (last := tally.last_call(unit, job)) and last.state == CallState.STARTED:
         # From now, not from its next step: v1 lets a worker send an interrupted call again without asking.
         last.senders = [*last.senders, entries.sender(unit, job.worker_id)]
-    written = [call for call in calls if call.is_write and call.state == CallState.COMPLETED and not call.reused]
+    written = [call for call in calls if call.has_effect and call.state == CallState.COMPLETED and not call.reused]
     locked.agent_work = agent.model_copy(update={"model": job.model, "fallback_models": fallbacks, "prices": quoted})
+    locked.agent_work.resolved_files = hooks.driver(unit.run).job_files(unit, job)
+    tally.update(job, file_tokens=sum(map(budgets.file_tokens, locked.agent_work.resolved_files)))
     locked.attempt = job.attempt
     locked.steps = [
         entries.as_step(unit.payloads, call, with_payloads=True) for call in calls if call.attempt == job.attempt
@@ -70,7 +77,9 @@ def lease_ended(unit: Unit, job: Job, metadata: AttemptMetadata | None, last_cha
 def write_pending(unit: Unit, job: Job, sent_only: bool) -> bool:
     call = tally.last_call(unit, job)
     pending = (CallState.STARTED, CallState.OUTCOME_UNKNOWN, *(() if sent_only else (CallState.APPROVED,)))
-    return bool(call and call.is_write and call.state in pending) or (sent_only and unknown.disputed(unit, job))
+    return bool(call and (call.is_write if sent_only else call.has_effect) and call.state in pending) or (
+        sent_only and unknown.disputed(unit, job)
+    )
 
 
 def retire(unit: Unit, job: Job) -> None:

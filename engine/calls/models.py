@@ -53,22 +53,13 @@ class Call(Owned):
         return self.kind == CallKind.TOOL and self.policy != Policy.READ
 
     @property
+    def has_effect(self) -> bool:
+        """A delegation has one too, but the engine makes it, so its outcome is never in doubt."""
+        return self.is_write or self.kind == CallKind.DELEGATION
+
+    @property
     def finished(self) -> bool:
         return CallState(self.state).finished
-
-
-class ToolServerVersion(Row):
-    """A deployed tool-server document. Never changed; the highest revision is the live one."""
-
-    project = models.ForeignKey(Project, models.CASCADE)
-    name = models.TextField()
-    revision = models.IntegerField()
-    source = models.TextField()
-    deployed_by = models.TextField()
-    created_at = models.DateTimeField()
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["project", "name", "revision"], name="one_server_revision")]
 
 
 class ToolDefinitionSeen(Row):

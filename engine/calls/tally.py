@@ -22,6 +22,7 @@ class Tally:
     last_call: str | None = None
     turns: int = 0
     context: int = 0  # At least as many tokens as the conversation holds.
+    file_tokens: int = 0  # An estimate, until the first answer has counted them.
     definitions: dict[str, str] = field(default_factory=dict)  # Digest of each tool as the model read it.
     news: dict[str, str] = field(default_factory=dict)  # Those that it will read with its next turn.
     judged_under: str | None = None  # The pin of the last call's tool, when the gate last judged that call.

@@ -2,48 +2,104 @@
 
 from uuid import UUID
 
+from engine.access import library
 from engine.access.models import Principal
 from engine.access.permissions import May
-from engine.apl import changes, interpreter
+from engine.apl import changes, expressions, interpreter
+from engine.apl.forms import Form
 from engine.apl.nodes.agent import Agent
 from engine.apl.nodes.base import Node
-from engine.apl.transition import Transition
+from engine.apl.transition import EXPRESSION_FAILED, Allowance, Transition
 from engine.apl.variables import input_faults
-from engine.processes import versions
-from engine.protocol.errors import InvalidRequest
+from engine.forms import answers
+from engine.processes import triggers, versions
+from engine.protocol import config, exact
+from engine.protocol.documents.kinds import PROCESS
+from engine.protocol.errors import ExpressionFailed, InvalidRequest
 from engine.protocol.exact import Json
 from engine.protocol.outcomes import Outcome, Verdict
-from engine.protocol.wire import AgentWork
+from engine.protocol.wire import AgentWork, ResolvedFile
 from engine.providers.directory import Directory
-from engine.runs import work
-from engine.runs.models import Job, Run, Status, Timer
-from engine.runs.unit import Unit, command
+from engine.runs import children, files, letters, starts, work
+from engine.runs.models import Job, Run, Status, Task, Timer
+from engine.runs.unit import Command, Unit, command
 
-NAME = "process"
+NAME = PROCESS
 
 
-def start(actor: Principal, project_id: UUID, key: str, variables: Json, trace_parent: str = "") -> Run:
+def start(
+    actor: Principal,
+    project_id: UUID,
+    key: str,
+    variables: Json,
+    trace_parent: str = "",
+    business_key: str | None = None,
+) -> Run:
     with command(actor, May.CONTROL, project_id) as tx:
-        live = versions.live(project_id, key)
-        if faults := input_faults(live.process.metadata.variables or [], variables):
-            raise InvalidRequest(f"The input does not fit '{key}': {' '.join(faults.values())}", variables=faults)
-        if live.agents:
-            directory = Directory()
-            for node, agent in live.agents.items():
-                directory.require_provider(agent.model, f"the node '{node}'")
         run = Run(
-            project_id=project_id,
-            driver=NAME,
-            definition_id=live.version.id,
-            definition_key=key,
-            definition_name=live.version.name,
-            definition_version=live.version.version,
-            trace_parent=trace_parent,
+            project_id=project_id, definition_id=library.live_id(project_id, PROCESS, key), trace_parent=trace_parent
         )
-        unit = tx.create(run)
-        unit.record("PROCESS_STARTED", live.process.entry, version=run.definition_version)
-        _apply(unit, interpreter.start(live.process, variables))
+        begin(tx, run, variables, business_key)
     return run
+
+
+def begin(tx: Command, run: Run, request: Json, business_key: str | None = None) -> None:
+    definition = versions.definition(run.definition_id)
+    version, process = definition.version, definition.process
+    if faults := input_faults(process.metadata.variables or [], request):
+        raise InvalidRequest(f"The input does not fit '{version.key}': {' '.join(faults.values())}", variables=faults)
+    if definition.agents:
+        directory = Directory()
+        for node, agent in definition.agents.items():
+            directory.require_provider(agent.model, f"the node '{node}'")
+    step = interpreter.start(process, request, _allowance())
+    if not run.parent_id:  # Nothing is done yet, and there is a caller to tell.
+        for change in step.changes:
+            if isinstance(change, changes.OpenIncident) and change.type == EXPRESSION_FAILED:
+                raise ExpressionFailed(
+                    f"Nothing was started. At '{change.node}': {change.message}", activityId=change.node
+                )
+        business_key = business_key or _declared_key(process.metadata.business_key, request)
+    run.driver, run.definition_key = NAME, version.key
+    run.definition_name, run.definition_version = version.name, version.version
+    unit = starts.create(tx, run, business_key)
+    unit.record("PROCESS_STARTED", process.entry, version=version.version)
+    _apply(unit, step)
+
+
+def _declared_key(source: str | None, variables: Json) -> str | None:
+    key = exact.as_key(expressions.value_or_null(source, variables)) if source else None
+    if source and key is None:
+        raise InvalidRequest(f"The business key is {source}, and the input gives no text or number for that.")
+    return key
+
+
+def _allowance() -> Allowance:
+    return Allowance(config.flag("SCRIPTS_ENABLED", False), config.integer("FOR_EACH_MAX_ITEMS", 100, 1, 1000))
+
+
+def sweep() -> int:
+    return triggers.fire_due(start)
+
+
+def form_of(task: Task) -> Form | None:
+    return versions.definition(task.run.definition_id).form(task.form_key)
+
+
+def take_answer(unit: Unit, task: Task, variables: Json) -> Json:
+    form = versions.definition(unit.run.definition_id).form(task.form_key)
+    return answers.take(unit, task, form, variables, unit.variables)
+
+
+def job_files(unit: Unit, job: Job) -> list[ResolvedFile]:
+    agent, wanted = agent_work(unit.run, job.activity), {}
+    for name, source in agent.files.items():
+        try:
+            read = expressions.value_or_null if expressions.PATH.fullmatch(source) else expressions.value_of
+            wanted[name] = read(source, unit.variables)
+        except expressions.EvaluationFailed as failure:
+            raise files.Unusable("INVALID", f"'{name}': {failure}") from None
+    return files.for_agent(unit, wanted, agent.max_files or 0)
 
 
 def node_at(run: Run, activity: str) -> Node:
@@ -67,12 +123,12 @@ def agent_work(run: Run, activity: str) -> AgentWork:
 
 def judge(unit: Unit, job: Job, variables: Json) -> Verdict:
     node = node_at(unit.run, job.activity)
-    return node.judge(variables) if isinstance(node, Agent) else Verdict(variables)
+    return node.judge(variables, unit.variables) if isinstance(node, Agent) else Verdict(variables)
 
 
 def resume(unit: Unit, key: str, outcome: Outcome) -> bool:
     process = versions.definition(unit.run.definition_id).process
-    step = interpreter.resume(process, unit.run.state, unit.variables, key, outcome)
+    step = interpreter.resume(process, unit.run.state, unit.variables, key, outcome, _allowance())
     _apply(unit, step)
     return step.handled
 
@@ -87,18 +143,18 @@ def _apply(unit: Unit, step: Transition) -> None:
                 job = work.open_job(unit, token, node, topic, attempts, backoff_ms)
                 if agent := versions.definition(unit.run.definition_id).agents.get(node):
                     job.tally, job.model = {}, agent.model or Directory().default_model or ""
-            case changes.OpenTask(token, node, name, groups, outcomes, reserved, form_key, due_in):
-                choices = [list(choice) for choice in outcomes.items()]
+            case changes.OpenTask(token, node, name, groups, outcomes, reserved, form_key, due_in, signatures):
+                asked = {"outcomes": [list(choice) for choice in outcomes.items()], "reserved": reserved}
                 work.open_task(
-                    unit,
-                    token,
-                    node,
-                    name,
-                    groups,
-                    due_in,
-                    outcomes=choices,
-                    reserved=reserved,
-                    form_key=form_key or "",
+                    unit, token, node, name, groups, due_in, form_key=form_key or "", signatures=signatures, **asked
+                )
+            case changes.Subscribe(token, node, label, name, correlation_key):
+                letters.subscribe(unit, token, node, label, name, correlation_key)
+            case changes.StartChildren(token, node, key, inputs, outputs, at_once, max_depth):
+                frozen = versions.definition(unit.run.definition_id).version.frozen[PROCESS][key]
+                at_once = min(at_once, config.integer("FOR_EACH_MAX_PARALLEL", 20, 1, 50))
+                children.open_all(
+                    unit, token, node, children.Callee(NAME, UUID(frozen), outputs, max_depth), inputs, at_once
                 )
             case changes.Escalate(token, groups):
                 work.escalate(unit, token, groups)
@@ -106,7 +162,7 @@ def _apply(unit: Unit, step: Transition) -> None:
                 unit.add(Timer, token, node, name=name, due_at=unit.now + after)
             case changes.Withdraw(token):
                 work.withdraw(unit, key=token)
-            case changes.OpenIncident(token, node, incident_type, message):
-                work.open_incident(unit, token, node, incident_type, message)
+            case changes.OpenIncident(token, node, incident_type, message, code):
+                work.open_incident(unit, token, node, incident_type, message, code=code)
             case changes.End(failed):
                 work.end(unit, Status.FAILED if failed else Status.COMPLETED)

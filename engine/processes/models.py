@@ -3,19 +3,16 @@ from django.db import models
 from engine.access.models import Project, Row
 
 
-class ProcessVersion(Row):
-    """A deployed process. Never changed; new Instances start on the highest version."""
+class Trigger(Row):
+    """How a process starts without a caller of the API: by its schedule, or by a signed request."""
 
     project = models.ForeignKey(Project, models.CASCADE, db_index=False)
     key = models.TextField()
-    version = models.IntegerField()
-    name = models.TextField()
-    description = models.TextField()
-    source = models.TextField()
-    tool_servers = models.JSONField()  # The frozen bindings: each server's name, and the id of its version.
-    warnings = models.JSONField()
-    deployed_by = models.TextField()
-    created_at = models.DateTimeField()
+    schedule = models.TextField(default="")  # What `due_at` was worked out from.
+    due_at = models.DateTimeField(null=True, db_index=True)
+    fired_at = models.DateTimeField(null=True)
+    refusal = models.TextField(default="")  # Why the last scheduled start did not happen.
+    sealed_secret = models.BinaryField(null=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["project", "key", "version"], name="one_process_version")]
+        constraints = [models.UniqueConstraint(fields=["project", "key"], name="one_trigger_per_process")]

@@ -4,6 +4,7 @@ Every method raises a `Refused` when the engine says no, and `EngineUnavailable`
 """
 
 from typing import Protocol
+from uuid import UUID
 
 from engine.protocol.providers import Credentials
 from engine.protocol.wire import Fetch, Lease, LockedJob, Report, Step, StepReport
@@ -26,5 +27,8 @@ class Engine(Protocol):
         """Journal a Call. Nothing may leave the worker before this has returned."""
 
     def tool_credential(self, lease: Lease, server: str) -> str: ...
+
+    def file(self, lease: Lease, file_id: UUID) -> bytes:
+        """A file of the Job's Run. An agent gets only those that its node declares."""
 
     def ai_credentials(self) -> Credentials: ...

@@ -47,6 +47,14 @@ class NotFound(Refused):
     status, code = 404, "RESOURCE_NOT_FOUND"
 
 
+class Conflict(Refused):
+    status, code = 409, "CONCURRENT_MODIFICATION"
+
+
+class Duplicate(Refused):
+    status, code = 409, "DUPLICATE_BUSINESS_KEY"
+
+
 class LeaseExpired(Refused):
     status, code = 409, "WORKER_LOCK_EXPIRED"
 
@@ -57,6 +65,23 @@ class StepRejected(Refused):
 
 class WorkRetired(Refused):
     status, code = 410, "WORK_RETIRED"
+
+
+class FileUnavailable(Refused):
+    status, code = 410, "FILE_UNAVAILABLE"
+
+
+class FileRejected(Refused):
+    code = "FILE_REJECTED"
+
+    def __init__(self, message: str, **details: Any) -> None:
+        super().__init__(message, **details)
+        statuses = {"size": 413, "task_total": 413, "accept": 415, "type_mismatch": 415, "executable": 415}
+        self.status = statuses.get(self.reason or "", 400)
+
+
+class FormInvalid(Refused):
+    status, code = 422, "FORM_INVALID"
 
 
 class ExpressionFailed(Refused):

@@ -17,6 +17,7 @@ MAX_DEPTH = 64
 MAX_DIGITS = 400
 
 Json = dict[str, Any]
+NUMBERS = (int, Decimal)  # Test with `type(value) in NUMBERS`, since a bool is an int.
 
 _UNSAFE_CHARACTERS = re.compile("[\x00\ud800-\udfff]")
 _TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} levels deep; flatten it"
@@ -107,6 +108,11 @@ def _check_depth(value: Any) -> None:
             return
         level = [child for each in containers for child in (each.values() if isinstance(each, dict) else each)]
     raise InvalidJson(_TOO_DEEP)
+
+
+def as_key(value: Any) -> str | None:
+    """Text or a number as a correlation or business key, so that 17 and "17" are one key."""
+    return (str(value).strip() or None) if isinstance(value, str) or type(value) in NUMBERS else None
 
 
 def printable(text: str) -> str:

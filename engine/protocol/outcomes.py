@@ -6,6 +6,9 @@ from engine.protocol.exact import Json
 
 OK = "OK"
 WORK_FAILED = "WORK_FAILED"
+CHILD_FAILED, CHILD_CANCELLED = "CHILD_FAILED", "CHILD_CANCELLED"
+CHILD_INPUT_INVALID, CHILD_DEPTH_EXCEEDED = "CHILD_INPUT_INVALID", "CHILD_DEPTH_EXCEEDED"
+CHILD_START_REFUSED = "CHILD_START_REFUSED"
 
 
 @dataclass(frozen=True)
@@ -42,4 +45,24 @@ class Retried:
     incident_type: str
 
 
-Outcome = Verdict | Failed | Decided | TimerFired | Retried
+@dataclass(frozen=True)
+class Received:
+    """A message or signal came for the subscription of this name."""
+
+    name: str
+    variables: Json
+
+
+@dataclass(frozen=True)
+class ChildResult:
+    outputs: Json = field(default_factory=dict)
+    error: str = ""
+    why: str = ""
+
+
+@dataclass(frozen=True)
+class ChildrenEnded:
+    children: list[ChildResult]  # In the order in which they were asked for.
+
+
+Outcome = Verdict | Failed | Decided | TimerFired | Received | ChildrenEnded | Retried

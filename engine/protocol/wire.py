@@ -61,6 +61,40 @@ class ToolBinding(Message):
         return f"{self.server}/{self.tool}"
 
 
+class Delegate(Message):
+    process: str
+    tool: str
+    description: str
+    input_schema: Json
+    approval: str
+    outputs: list[str]
+    # For the gate alone.
+    approvers: list[str] = Field(default=[], exclude=True)
+    definition_id: str = Field(default="", exclude=True)
+    max_depth: int | None = Field(default=None, exclude=True)
+
+    server: ClassVar[str] = "delegate"
+    idempotency: ClassVar[None] = None
+    approval_sla_hours: ClassVar[None] = None
+
+    @property
+    def ref(self) -> str:
+        return self.tool
+
+    @property
+    def policy(self) -> Policy:
+        return Policy.APPROVAL_REQUIRED if self.approval == "required" else Policy.WRITE
+
+
+class ResolvedFile(Message):
+    name: str
+    file_id: UUID
+    file_name: str
+    content_type: str
+    size_bytes: int
+    sha256: str
+
+
 class Limits(Message):
     max_turns: int | None = None
     max_tokens_total: int | None = None
@@ -90,6 +124,13 @@ class AgentWork(Message):
     tool_policies: dict[str, Policy] = Field(default={}, exclude_if=_empty)
     prices: dict[str, dict[str, Decimal]] = Field(default={}, exclude_if=_empty)
     limits: Limits = Limits()
+    delegates: list[Delegate] = Field(default=[], exclude_if=_empty)
+    files: dict[str, str] = Field(default={}, exclude_if=_empty)
+    max_files: int | None = Field(default=None, exclude_if=_empty)
+    resolved_files: list[ResolvedFile] = Field(default=[], exclude_if=_empty)
+
+    def callable(self, ref: str) -> "ToolBinding | Delegate | None":
+        return self.binding(ref) or next((delegate for delegate in self.delegates if delegate.ref == ref), None)
 
     def binding(self, ref: str) -> ToolBinding | None:
         return next((binding for binding in self.tool_bindings if binding.ref == ref), None)
@@ -98,6 +139,7 @@ class AgentWork(Message):
 class CallKind(StrEnum):
     MODEL = "MODEL_CALL"
     TOOL = "TOOL_CALL"
+    DELEGATION = "DELEGATION"
 
 
 class CallState(StrEnum):
@@ -206,6 +248,14 @@ class LockedJob(Message):
     lease_number: int | None = Field(default=None, exclude=True)
 
 
+class PinnedTool(Message):
+    """All that the engine learns of a Tool Worker's manifest entry."""
+
+    id: Label
+    digest: Label
+    source: Label
+
+
 class Fetch(Message):
     worker_id: Label
     topics: list[Label]
@@ -213,6 +263,7 @@ class Fetch(Message):
     max_tasks: int = 1
     project_id: UUID | None = None
     async_response_timeout: int = 0
+    tools: Annotated[list[PinnedTool], Field(max_length=128)] | None = None
 
 
 class Completion(Message):

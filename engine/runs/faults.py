@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db import InterfaceError, OperationalError
 
 from engine.access.clock import Now
-from engine.runs.models import Job, Timer
+from engine.runs.models import Child, Job, Timer
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +17,7 @@ POSTPONEMENT = timedelta(minutes=1)
 
 
 class Unworkable(Exception):
-    def __init__(self, model: type[Job | Timer], row_id: UUID) -> None:
+    def __init__(self, model: type[Job | Timer | Child], row_id: UUID) -> None:
         super().__init__(f"{model.__name__} {row_id}")
         self.model, self.row_id = model, row_id
 
@@ -32,3 +32,14 @@ def postponing() -> Iterator[None]:
             raise fault.__cause__ from None
         log.exception("%s is postponed, because taking it failed", fault)
         fault.model._default_manager.filter(id=fault.row_id, due_at__lte=Now()).update(due_at=Now() + POSTPONEMENT)
+
+
+@contextmanager
+def skipping(what: str) -> Iterator[None]:
+    """For a row with no due time to postpone."""
+    try:
+        yield
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception:
+        log.exception("%s is skipped, because taking it failed", what)

@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING, Protocol
 
 from engine.protocol.exact import Json
-from engine.protocol.outcomes import Outcome, Verdict
-from engine.protocol.wire import AgentWork, AttemptMetadata, LockedJob
-from engine.runs.models import Incident, Job, Run, Task
-from engine.runs.unit import Unit
+from engine.protocol.outcomes import ChildResult, Outcome, Verdict
+from engine.protocol.wire import AgentWork, AttemptMetadata, LockedJob, ResolvedFile
+from engine.runs.models import Child, Incident, Job, Run, Task
+from engine.runs.unit import Command, Unit
 
 if TYPE_CHECKING:
     from engine.runs.incidents import Retry
@@ -14,6 +14,18 @@ if TYPE_CHECKING:
 
 class Driver(Protocol):
     """Decides what comes next in a Run."""
+
+    def begin(self, tx: Command, run: Run, request: Json) -> None:
+        """Start `run` on its `definition_id`, through `starts.create`. A refusal must come before that."""
+
+    def job_files(self, unit: Unit, job: Job) -> list[ResolvedFile]:
+        """The files that an agent may read. Raises `files.Unusable`."""
+
+    def take_answer(self, unit: Unit, task: Task, variables: Json) -> Json:
+        """What a person submitted, as it is to be stored. Raises `FormInvalid`."""
+
+    def sweep(self) -> int:
+        """Do what time has made due in the driver's own rows, and say how many there were."""
 
     def job_variables(self, unit: Unit, job: Job) -> Json:
         """What the Job's worker may see."""
@@ -46,6 +58,8 @@ class Journal(Protocol):
         """The Job will never run again."""
 
     def approval_decided(self, unit: Unit, task: Task, comment: str | None) -> None: ...
+
+    def child_ended(self, unit: Unit, child: Child, result: ChildResult) -> None: ...
 
     def answer(self, unit: Unit, incident: Incident, retry: "Retry") -> str:
         """Take the parts of an operator's retry that concern Calls and models. Returns the resolution."""

@@ -22,10 +22,16 @@ class Payloads:
         self._cipher, self._digest_key = AESGCM(secret[:32]), secret[32:]
 
     def seal(self, value: Any) -> bytes:
-        return sealing.seal(exact.dumps(value).encode(), self._context, self._cipher)
+        return self.seal_bytes(exact.dumps(value).encode())
 
     def open(self, sealed: bytes | memoryview | None) -> Any:
-        return None if sealed is None else exact.loads(sealing.unseal(sealed, self._context, self._cipher))
+        return None if sealed is None else exact.loads(self.open_bytes(sealed))
+
+    def seal_bytes(self, plain: bytes) -> bytes:
+        return sealing.seal(plain, self._context, self._cipher)
+
+    def open_bytes(self, sealed: bytes | memoryview) -> bytes:
+        return sealing.unseal(sealed, self._context, self._cipher)
 
     def digest(self, value: Any) -> str:
         """Keyed, because a plain hash of a short value is the value to anyone who can guess."""

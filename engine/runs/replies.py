@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Callable
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.utils.crypto import salted_hmac
 
 from engine.access import clock, sealing
 from engine.access.models import Principal
 from engine.protocol.errors import IdempotencyConflict
+from engine.runs import rows
 from engine.runs.models import Reply
 
 
@@ -17,8 +18,7 @@ def once(actor: Principal, key: str, request: bytes, run: Callable[[], tuple[int
     scoped = hashlib.sha256(actor.id.bytes + key.encode()).digest()
     digest = salted_hmac(__name__, request, algorithm="sha256").hexdigest()
     with transaction.atomic():
-        with connection.cursor() as cursor:  # A twin that arrives meanwhile waits here for the reply.
-            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [int.from_bytes(scoped[:8], signed=True)])
+        rows.lock_name(scoped.hex())  # A twin that arrives meanwhile waits here for the reply.
         if reply := Reply.objects.filter(key=scoped.hex()).first():
             if reply.request != digest:
                 raise IdempotencyConflict("This Idempotency-Key was used for a different request. Use a new key.")

@@ -73,18 +73,23 @@ def _fail(unit: Unit, job: Job, failure: Failure) -> None:
     _keep_error(unit, job, failure.error_message, failure.error_details)
     delay = failure.retry_timeout or 0
     if failure.deferred and not failure.error_code:
+        if _stopped_by_write(unit, job, failure, last_chance=False):
+            job.agent = failure.agent.to_wire(nulls=False) if failure.agent else job.agent
+            return
         job.deferrals += 1
         delay = min(MAX_DEFERRAL_MS, max(delay, max(1000, job.backoff_ms) << min(job.deferrals - 1, 20)))
         if job.deferrals <= FREE_DEFERRALS:
             _record(unit, job, "DEFERRED", failure, deferrals=job.deferrals, delayMs=delay)
-            if not _stopped_by_write(unit, job, failure, last_chance=False):
-                work.reopen(unit, job, delay)
+            work.reopen(unit, job, delay)
             return
         job.retries = max(0, job.retries - 1)
     elif failure.retries is not None and not failure.error_code:
         job.retries = failure.retries
     _record(unit, job, "FAILED", failure, retries=job.retries, errorCode=failure.error_code)
-    _retry_or_give_up(unit, job, failure, delay, failure.error_code)
+    # A deferral's tokens were charged above.
+    _retry_or_give_up(
+        unit, job, Failure() if failure.deferred and not failure.error_code else failure, delay, failure.error_code
+    )
 
 
 def _keep_error(unit: Unit, job: Job, message: str | None, trace: str | None) -> None:
@@ -97,7 +102,19 @@ def _retry_or_give_up(unit: Unit, job: Job, report: Report, delay_ms: int, code:
         return
     if not final:
         next_attempt(unit, job, delay_ms)
-    elif not hooks.driver(unit.run).resume(unit, job.key, Failed(code or WORK_FAILED)):
+    else:
+        _give_up(unit, job, code)
+
+
+def fail_unsent(unit: Unit, job: Job, code: str, message: str) -> None:
+    """End a Job that no worker could do."""
+    _keep_error(unit, job, message, None)
+    unit.record("EXTERNAL_TASK_FAILED", job.activity, jobId=str(job.id), attempt=job.attempt, errorCode=code)
+    _give_up(unit, job, code)
+
+
+def _give_up(unit: Unit, job: Job, code: str | None) -> None:
+    if not hooks.driver(unit.run).resume(unit, job.key, Failed(code or WORK_FAILED)):
         work.park(job, JobState.FAILED)
         cause = exact.printable(unit.payloads.open(job.error)["message"]) or "The worker gave no reason."
         message = f"{code}: {cause}" if code else f"No attempts are left. {cause}"

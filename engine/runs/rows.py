@@ -79,6 +79,11 @@ def now() -> Any:
     return _execute(f"SELECT {NOW}", ())[0][0]
 
 
+def lock_name(name: str) -> None:
+    """Hold something that has no row yet, until the transaction ends."""
+    _execute("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))::text", [name])
+
+
 def lock_run(run_id: Any) -> list[tuple[Any, Run]]:
     runs = table(Run)
     sql = f"SELECT {NOW}, {runs.selected('r')} FROM {runs.name} r WHERE r.id = $1 FOR NO KEY UPDATE"

@@ -1,4 +1,4 @@
-"""What time alone changes: timers fire, leases run out, and stored replies grow old.
+"""What time alone changes: timers fire, leases run out, and Runs hear of letters and of their children.
 
 Any number of sweepers may run. Each looks again under the Run's lock before it acts.
 """
@@ -13,12 +13,12 @@ from django.db.models import QuerySet
 from engine.access.clock import Now
 from engine.access.permissions import ENGINE, May
 from engine.protocol.outcomes import TimerFired
-from engine.runs import hooks, leases
+from engine.runs import children, files, hooks, leases, letters, outbox
 from engine.runs.faults import Unworkable, postponing
-from engine.runs.models import UNFINISHED_JOB, Job, JobState, Reply, Status, Timer
+from engine.runs.models import UNFINISHED_JOB, Child, Job, JobState, Reply, Status, Timer
 from engine.runs.unit import Unit, command
 
-D = TypeVar("D", Job, Timer)
+D = TypeVar("D", Job, Timer, Child)
 
 BATCH = 200
 REPLY_LIFETIME = timedelta(hours=24)
@@ -26,13 +26,21 @@ SLIP = timedelta(seconds=5)
 
 
 def sweep() -> int:
-    """Returns how many rows were due."""
-    expired = _each_due(Job.objects.filter(state=JobState.LOCKED), leases.expire)
-    return expired + _each_due(Timer.objects.filter(run__status=Status.ACTIVE), _fire)
+    """Returns how many rows were due. Timers come late, so that one does not beat what arrived in time."""
+    return (
+        _each_due(Job.objects.filter(state=JobState.LOCKED), leases.expire)
+        + letters.deliver()
+        + _each_due(Child.objects.exclude(run__status=Status.SUSPENDED), _attend)
+        + _each_due(Timer.objects.filter(run__status=Status.ACTIVE), _fire)
+        + sum(driver.sweep() for driver in hooks.drivers.values())
+        + outbox.publish()
+    )
 
 
-def forget_replies() -> None:
+def tidy() -> None:
     Reply.objects.filter(created_at__lt=Now() - REPLY_LIFETIME).delete()
+    letters.forget_expired()
+    files.forget_abandoned()
 
 
 def _each_due(rows: QuerySet[D], act: Callable[[Unit, D], None]) -> int:
@@ -49,6 +57,11 @@ def _each_due(rows: QuerySet[D], act: Callable[[Unit, D], None]) -> int:
             except Exception as error:
                 raise Unworkable(rows.model, row_id) from error
     return len(due)
+
+
+def _attend(unit: Unit, child: Child) -> None:
+    if unit.run.status != Status.SUSPENDED:
+        children.attend(unit, child)
 
 
 def _fire(unit: Unit, timer: Timer) -> None:

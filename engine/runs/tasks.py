@@ -8,11 +8,11 @@ from django.db.models import Q, QuerySet
 
 from engine.access.models import Principal
 from engine.access.permissions import WORKER, May, allowed, authorize, groups_of
-from engine.protocol.errors import Denied, Refused, WorkRetired
+from engine.protocol.errors import Denied, NotFound, Refused, WorkRetired
 from engine.protocol.exact import Json
 from engine.protocol.outcomes import WORK_FAILED, Decided, Failed
 from engine.runs import hooks, work
-from engine.runs.models import Task, TaskStatus
+from engine.runs.models import File, Task, TaskStatus
 from engine.runs.unit import Unit, command
 
 MAX_COMMENT = 4000
@@ -25,6 +25,13 @@ def visible_to(actor: Principal, project_id: UUID) -> QuerySet[Task]:
     return Task.objects.filter(mine, project_id=project_id).select_related("run", "assignee")
 
 
+def get(actor: Principal, project_id: UUID, task_id: UUID) -> Task:
+    task = visible_to(actor, project_id).filter(id=task_id).first()
+    if task is None:
+        raise NotFound(f"There is no task {task_id} for your groups.")
+    return task
+
+
 def obstacle(actor: Principal, task: Task) -> Refused | None:
     """Why this person cannot act on this Task now, if anything stands in the way."""
     if task.kind == Task.Kind.TOOL_APPROVAL and WORKER in groups_of(actor):
@@ -33,6 +40,8 @@ def obstacle(actor: Principal, task: Task) -> Refused | None:
         return Denied(f"This task is for {' or '.join(task.groups)}, and '{actor.name}' is not a member.")
     if task.status == TaskStatus.CANCELLED:
         return WorkRetired("This task was withdrawn, because its step timed out or its instance ended.")
+    if task.is_open and actor.name in task.signers:
+        return Denied(f"'{actor.name}' has signed already. This task needs {task.signatures} different people.")
     if task.assignee_id is None or (task.is_open and task.assignee_id == actor.id):
         return None
     name = Principal.objects.get(id=task.assignee_id).name
@@ -42,7 +51,7 @@ def obstacle(actor: Principal, task: Task) -> Refused | None:
 
 
 @contextmanager
-def _acting_on(actor: Principal, project_id: UUID, task_id: UUID) -> Iterator[tuple[Unit, Task]]:
+def acting_on(actor: Principal, project_id: UUID, task_id: UUID) -> Iterator[tuple[Unit, Task]]:
     with command(actor, May.DO_TASKS, project_id) as tx:
         unit, task = tx.lock_owner(Task, task_id)
         if refusal := obstacle(actor, task):
@@ -52,13 +61,13 @@ def _acting_on(actor: Principal, project_id: UUID, task_id: UUID) -> Iterator[tu
 
 
 def claim(actor: Principal, project_id: UUID, task_id: UUID) -> None:
-    with _acting_on(actor, project_id, task_id) as (unit, task):
+    with acting_on(actor, project_id, task_id) as (unit, task):
         task.status, task.assignee_id = TaskStatus.CLAIMED, actor.id
         unit.record("TASK_CLAIMED", task.activity, taskId=str(task.id))
 
 
 def unclaim(actor: Principal, project_id: UUID, task_id: UUID) -> None:
-    with _acting_on(actor, project_id, task_id) as (unit, task):
+    with acting_on(actor, project_id, task_id) as (unit, task):
         task.status, task.assignee_id = TaskStatus.AVAILABLE, None
         unit.record("TASK_UNCLAIMED", task.activity, taskId=str(task.id))
 
@@ -71,18 +80,42 @@ def finish(
     outcome: str | None = None,
     comment: str | None = None,
     variables: Json | None = None,
-) -> None:
-    """Complete a plain Task, or decide one that has outcomes."""
+) -> bool:
+    """Complete a plain Task, or decide one that has outcomes. False if it still needs another signature."""
     comment = (comment or "").replace("\r\n", "\n").strip() or None
-    with _acting_on(actor, project_id, task_id) as (unit, task):
+    with acting_on(actor, project_id, task_id) as (unit, task):
         _check_answer(task, outcome, comment, variables or {})
+        answer = _sign(unit, task, outcome or "", variables or {})
+        if comment or not task.signers[1:]:
+            task.comment = unit.payloads.seal(comment)
+        if len(task.signers) < task.signatures:
+            task.status, task.assignee_id, task.answer = TaskStatus.AVAILABLE, None, unit.payloads.seal(answer)
+            unit.record("TASK_SIGNED", task.activity, taskId=str(task.id), outcome=outcome)
+            return False
         _close(unit, task, TaskStatus.COMPLETED)
-        task.outcome, task.comment = outcome or "", unit.payloads.seal(comment)
         unit.record("TASK_COMPLETED", task.activity, taskId=str(task.id), kind=task.kind, outcome=outcome)
+        comment = unit.payloads.open(task.comment)
         if task.kind == Task.Kind.TOOL_APPROVAL:
             hooks.journal.approval_decided(unit, task, comment)
         else:
-            hooks.driver(unit.run).resume(unit, task.key, Decided(variables or {}, outcome, comment))
+            _attach_files(unit, task, answer)
+            hooks.driver(unit.run).resume(unit, task.key, Decided(answer, outcome, comment))
+        return True
+
+
+def _sign(unit: Unit, task: Task, outcome: str, variables: Json) -> Json:
+    """Add this person to those who gave the same answer. Another answer replaces theirs, and starts again."""
+    signed: Json = unit.payloads.open(task.answer) or {}
+    answer = hooks.driver(unit.run).take_answer(unit, task, signed | variables) if task.kind == Task.Kind.USER else {}
+    agrees = (outcome, answer) == (task.outcome, signed)
+    task.outcome, task.signers = outcome, [*(task.signers if agrees else []), unit.tx.actor.name]
+    return answer
+
+
+def _attach_files(unit: Unit, task: Task, answer: Json) -> None:
+    for file in unit.find(File, task_id=task.id):
+        value = answer.get(file.field)
+        file.attached = unit.payloads.open(file.reference) in (value if isinstance(value, list) else [value])
 
 
 def _check_answer(task: Task, outcome: str | None, comment: str | None, variables: Json) -> None:
@@ -102,7 +135,7 @@ def _check_answer(task: Task, outcome: str | None, comment: str | None, variable
 
 
 def fail(actor: Principal, project_id: UUID, task_id: UUID) -> None:
-    with _acting_on(actor, project_id, task_id) as (unit, task):
+    with acting_on(actor, project_id, task_id) as (unit, task):
         if task.kind == Task.Kind.TOOL_APPROVAL:
             raise Refused("An approval cannot fail. Reject it, with a comment.")
         _close(unit, task, TaskStatus.FAILED)

@@ -25,37 +25,54 @@ from engine.access.permissions import May, authorize
 from engine.protocol.errors import SUSPENDED, NotFound, Refused
 from engine.protocol.exact import Json
 from engine.runs import payloads, rows
-from engine.runs.models import Job, JobState, Owned, Run, Status
+from engine.runs.models import Child, Job, JobState, Owned, Run, Status, Subscription
 
 R = TypeVar("R", bound=Row)
 W = TypeVar("W", bound=Owned)
 T = TypeVar("T")
 
+SWEEPER_TOPIC = "rulith:sweeper"
 ROWS_PER_STATEMENT = 16
 REMEMBERED_LEASES, REMEMBERED_BYTES = 2000, 32_768
+
+# What every step does is in history, and left out of the event stream.
+UNPUBLISHED = frozenset(
+    ["FLOW_TAKEN", "JOIN_FIRED", "MODEL_CALL_COMPLETED", "MODEL_CALL_FAILED"]
+    + [f"EXTERNAL_TASK_{step}" for step in ("CREATED", "LOCKED", "LOCK_EXTENDED", "COMPLETED")]
+)
 
 _revisions = SystemRandom()
 # By Job: its Run, itself, the Run's keys, the database's time then, and this host's.
 _remembered: dict[UUID, tuple[Run, Job, payloads.Payloads, datetime, float]] = {}
 
 
-class _NeedsLock(Exception):
-    pass
+class _NeedsLock(BaseException):
+    """No `Exception`, so that nothing on the way takes it for a fault."""
 
 
 class Command:
-    def __init__(self, actor: Principal, project_id: UUID | None) -> None:
-        self.actor = actor
+    def __init__(self, actor: Principal, project_id: UUID | None, *, locking: bool = True) -> None:
+        self.actor, self._locking = actor, locking
         self.project_id = project_id
         self.units: dict[UUID, Unit] = {}
 
     def create(self, run: Run) -> "Unit":
-        run.started_at, run.started_by, run.sealed_key = rows.now(), self.actor.name, payloads.new_key(run)
+        self.require_lock()
+        run.started_at, run.sealed_key = rows.now(), payloads.new_key(run)
+        run.started_by = run.started_by or self.actor.name
         unit = self.units[run.id] = Unit(self, run, run.started_at, new=True)
         unit.variables = {}
         return unit
 
+    def require_lock(self) -> None:
+        """For whatever reaches beyond one Run and its rows. See `on_leased_job`."""
+        if not self._locking:
+            raise _NeedsLock
+
     def lock(self, run_id: UUID) -> "Unit":
+        self.require_lock()
+        if run_id in self.units:
+            return self.units[run_id]
         for now, run in rows.lock_run(run_id):
             if self.project_id in (None, run.project_id):
                 return self._unit(run, now)
@@ -103,14 +120,16 @@ def on_leased_job(actor: Principal, job_id: UUID, decide: Callable[["Unit", Job]
     authorize(actor, May.WORK)
     if remembered := _remembered.pop(job_id, None):
         run, job, keys, then, read_at = remembered
-        unit = Unit(Command(actor, None), run, then + timedelta(seconds=time.monotonic() - read_at), new=False)
+        unit = Unit(
+            Command(actor, None, locking=False), run, then + timedelta(seconds=time.monotonic() - read_at), new=False
+        )
         unit.payloads = keys
         try:
             answer = decide(unit, unit.track(job))
             unit.flush(locked=False)
         except (OperationalError, InterfaceError):
             raise
-        except Exception:  # Even a refusal may rest on rows that are out of date.
+        except (_NeedsLock, Exception):  # Even a refusal may rest on rows that are out of date.
             pass
         else:
             unit.remember()
@@ -158,7 +177,8 @@ class Unit:
 
     def record(self, event: str, activity: str = "", /, **details: Any) -> None:
         self.run.events += 1
-        self._events.append({"number": self.run.events, "type": event, "activity": activity, "details": details})
+        place = {"number": self.run.events, "position": None if event in UNPUBLISHED else 0}
+        self._events.append({**place, "type": event, "activity": activity, "details": details})
 
     def add(self, model: type[W], key: str, activity: str, /, **fields: Any) -> W:
         row = model(
@@ -185,6 +205,7 @@ class Unit:
         """This Run's rows as the command sees them. A list means any of its values."""
         for row in rows.find(model, {"run_id": self.run.id, **conditions}):
             self.track(row)
+        conditions["run_id"] = self.run.id
         wanted = [(name, value if isinstance(value, list) else [value]) for name, value in conditions.items()]
         return [row for row in self.touched(model) if all(getattr(row, name) in values for name, values in wanted)]
 
@@ -208,6 +229,11 @@ class Unit:
             for row, _ in changed
             if isinstance(row, Job) and row.state == JobState.OPEN and row.due_at and row.due_at <= self.now
         }
+        if any(
+            (isinstance(row, Child) and row.due_at) or (isinstance(row, Subscription) and row.is_open)
+            for row, _ in changed
+        ):
+            topics.add(SWEEPER_TOPIC)
         common = {
             "run_id": str(self.run.id),
             "project_id": str(self.run.project_id),

@@ -4,9 +4,23 @@ from datetime import timedelta
 from typing import Any
 
 from engine.access.permissions import group_name
-from engine.runs import hooks
-from engine.runs.models import OPEN_TASK, UNFINISHED_JOB, Incident, Job, JobState, Status, Task, TaskStatus, Timer
+from engine.runs import hooks, rows
+from engine.runs.models import (
+    OPEN_TASK,
+    UNFINISHED_JOB,
+    Child,
+    Incident,
+    Job,
+    JobState,
+    Status,
+    Subscription,
+    Task,
+    TaskStatus,
+    Timer,
+)
 from engine.runs.unit import Unit
+
+_UNCLOSED = [state for state in Child.State if state != Child.State.CLOSED]
 
 
 def open_job(unit: Unit, key: str, activity: str, topic: str, attempts: int, backoff_ms: int, **fields: Any) -> Job:
@@ -77,6 +91,16 @@ def withdraw(unit: Unit, resolution: str = "WITHDRAWN", **where: str) -> None:
         unit.record("TASK_CANCELLED", task.activity, taskId=str(task.id))
     for timer in unit.find(Timer, **where):
         timer.due_at = None
+    for subscription in unit.find(Subscription, is_open=True, **where):
+        subscription.is_open = False
+    for child in sorted(unit.find(Child, state=_UNCLOSED, **where), key=lambda child: child.id):
+        started, child.state, child.due_at = (
+            child.state == Child.State.RUNNING and not child.result,
+            Child.State.CLOSED,
+            None,
+        )
+        if started and not (descendant := unit.tx.lock(child.id)).run.ended_at:
+            end(descendant, Status.CANCELLED)
     for incident in unit.find(Incident, resolved_at=None, outlives_work=False, **where):
         resolve(unit, incident, resolution)
 
@@ -87,3 +111,8 @@ def end(unit: Unit, status: Status) -> None:
         withdraw(unit, f"INSTANCE_{status}")
     unit.run.status, unit.run.ended_at = status, unit.now
     unit.record(f"PROCESS_{status}")
+    if unit.run.parent_id:
+        parent = unit.tx.units.get(unit.run.parent_id)
+        awaited = parent.get(Child, unit.run.id) if parent else unit.track(rows.find(Child, {"id": unit.run.id})[0])
+        if awaited.state == Child.State.RUNNING:
+            awaited.due_at = unit.now

@@ -1,61 +1,89 @@
 """Checking and deploying documents of any kind."""
 
-from dataclasses import dataclass
 from uuid import UUID
 
 from django.db import transaction
 
-from engine.access.models import Principal, Project
+from engine.access import library
+from engine.access.models import Principal, Project, Version
 from engine.access.permissions import May, authorize
-from engine.apl import documents
-from engine.apl.checking import Surroundings
-from engine.apl.problems import Problem
-from engine.apl.tool_servers import ToolServer
-from engine.calls import tool_servers
-from engine.processes import versions
-from engine.protocol import config
-from engine.protocol.errors import InvalidDocument
+from engine.processes import triggers
+from engine.protocol import config, exact
+from engine.protocol.documents.checking import Surroundings
+from engine.protocol.documents.kinds import PROCESS
+from engine.protocol.errors import Conflict, InvalidDocument, InvalidRequest, NotFound
 from engine.providers.directory import Directory
+from engine.service import documents
+
+MAX_NOTE = 4000
 
 
-@dataclass(frozen=True)
-class Deployed:
-    kind: str
-    key: str
-    id: UUID
-    version: int
-    changed: bool
-    warnings: list[Problem]
-
-
-def _check(project_id: UUID, document: documents.Document) -> documents.Document:
-    servers = {name: tool_servers.definition(live.id) for name, live in tool_servers.live_versions(project_id).items()}
-    insecure = config.flag("TOOLS_ALLOW_INSECURE_HTTP", False)
-    return documents.check(
-        document, Surroundings(servers, Directory().allows, complete=True, allow_insecure_http=insecure)
+def _check(project_id: UUID, document: documents.Document) -> dict[str, dict[str, str]]:
+    """Returns the versions that the check looked at, which are those that the document refers to."""
+    live = {kind: library.Live(project_id, kind, check) for kind, check in documents.CHECKS.items()}
+    surroundings = Surroundings(
+        live,
+        Directory().allows,
+        complete=True,
+        allow_insecure_http=config.flag("TOOLS_ALLOW_INSECURE_HTTP", False),
+        scripts_allowed=config.flag("SCRIPTS_ENABLED", False),
     )
+    documents.check(document, surroundings)
+    return {kind: definitions.used for kind, definitions in live.items() if definitions.used}
 
 
 def validate(actor: Principal, project_id: UUID, source: str | bytes) -> documents.Document:
     authorize(actor, May.READ_DEFINITIONS, project_id)
-    return _check(project_id, documents.read(source))
+    document = documents.read(source, "form")
+    _check(project_id, document)
+    return document
 
 
-def deploy(actor: Principal, project_id: UUID, source: str | bytes, *, strict: bool = False) -> Deployed:
-    """Deploying what is already live changes nothing. With `strict`, a warning refuses it too."""
+def deploy(
+    actor: Principal,
+    project_id: UUID,
+    source: str | bytes,
+    file_name: str = "",
+    *,
+    strict: bool = False,
+    note: str = "",
+) -> tuple[Version, bool]:
+    """The live version, and whether it is new. With `strict`, a warning refuses it too."""
     authorize(actor, May.DEPLOY, project_id)
-    document = documents.read(source)
+    document = documents.read(source, file_name)
     with transaction.atomic():
-        Project.objects.select_for_update(no_key=True).get(id=project_id)  # Versions are numbered without gaps.
-        problems = _check(project_id, document).problems
-        if blocking := [problem for problem in problems if strict or problem.severity == "ERROR"]:
+        _lock(project_id)
+        frozen = _check(project_id, document)
+        issues = [problem.to_wire() for problem in document.problems]
+        if blocking := [problem for problem in document.problems if strict or problem.severity == "ERROR"]:
             first, more = blocking[0], f" ({len(blocking) - 1} more problems.)" if len(blocking) > 1 else ""
-            raise InvalidDocument(
-                f"Line {first.line}: {first.cause} {first.remedy}{more}",
-                issues=[problem.to_wire() for problem in problems],
-            )
-        if isinstance(document.definition, ToolServer):
-            server, changed = tool_servers.store(actor, project_id, document.definition, document.source)
-            return Deployed(document.kind, server.name, server.id, server.revision, changed, problems)
-        process, changed = versions.store(actor, project_id, document)
-        return Deployed(document.kind, process.key, process.id, process.version, changed, problems)
+            raise InvalidDocument(f"Line {first.line}: {first.cause} {first.remedy}{more}", issues=issues)
+        new = Version(project_id=project_id, kind=document.kind, key=document.key, source=document.source)
+        new.name = getattr(document.definition, "name", document.key)
+        new.description = exact.printable(document.definition.description)
+        new.frozen, new.warnings, new.note = frozen, issues, note
+        if document.kind == PROCESS:
+            triggers.follow_schedule(project_id, document.key, document.definition.schedule)
+        return library.store(actor, new)
+
+
+def _lock(project_id: UUID) -> None:
+    Project.objects.select_for_update(no_key=True).get(id=project_id)  # Versions are numbered without gaps.
+
+
+def roll_back(
+    actor: Principal, project_id: UUID, key: str, number: int, comment: str, expected_latest: int | None
+) -> tuple[Version, bool]:
+    """Deploy an earlier source again. It is checked, and bound to what is live, like any other."""
+    authorize(actor, May.DEPLOY, project_id)
+    if not 0 < len(comment := exact.printable(comment.strip())) <= MAX_NOTE:
+        raise InvalidRequest(f"Say why you roll back, in a comment of up to {MAX_NOTE} characters.")
+    with transaction.atomic():
+        _lock(project_id)
+        latest = Version.objects.get(id=library.live_id(project_id, PROCESS, key)).version
+        if expected_latest not in (None, latest):
+            raise Conflict(f"'{key}' is at version {latest} now, not {expected_latest}. Look at that one first.")
+        if not 1 <= number <= latest:
+            raise NotFound(f"'{key}' has versions 1 to {latest}.")
+        source = library.every(project_id, PROCESS, key).get(version=number).source
+        return deploy(actor, project_id, source, note=f"Rolled back to version {number}: {comment}")

@@ -15,9 +15,9 @@ from engine.protocol.errors import Denied, EngineUnavailable, LeaseExpired, NotF
 from engine.protocol.providers import Credentials
 from engine.protocol.wire import AGENT_TOPIC, Fetch, Lease, LockedJob, Report, Step, StepReport
 from engine.providers.directory import Directory
-from engine.runs import bell, hooks, leases, reports, workers
-from engine.runs.models import Job, Registration
-from engine.runs.unit import command
+from engine.runs import bell, files, hooks, leases, reports, workers
+from engine.runs.models import File, Job, Registration
+from engine.runs.unit import Command, Unit, command
 
 MAX_WAIT_MS = 300_000
 POLL_SECONDS = 0.5  # Delays and leases run out without any notification.
@@ -34,6 +34,13 @@ def borrowed_connection() -> Iterator[None]:
         database = connections[DEFAULT_DB_ALIAS]
         if not database.in_atomic_block:
             database.close()
+
+
+def _held(tx: Command, lease: Lease) -> tuple[Unit, Job]:
+    unit, job = tx.lock_owner(Job, lease.job_id)
+    if not (leases.is_live(unit, job) and leases.is_latest_holder(unit, job, lease)):
+        raise LeaseExpired(f"Only the holder of job {job.id}'s live lease gets its credentials and files.")
+    return unit, job
 
 
 class LocalEngine:
@@ -77,9 +84,7 @@ class LocalEngine:
 
     def named_tool_credential(self, lease: Lease, server: str) -> tuple[str, str]:
         with borrowed_connection(), command(self.actor, May.READ_SECRETS) as tx:
-            unit, job = tx.lock_owner(Job, lease.job_id)
-            if not (leases.is_live(unit, job) and leases.is_latest_holder(unit, job, lease)):
-                raise LeaseExpired(f"Only the holder of job {job.id}'s live lease gets its credentials.")
+            unit, job = _held(tx, lease)
             bindings = (
                 [] if job.tally is None else hooks.driver(unit.run).agent_work(unit.run, job.activity).tool_bindings
             )
@@ -89,6 +94,21 @@ class LocalEngine:
             if binding.credential is None:
                 raise NotFound(f"The tool server '{server}' names no credential.")
             return binding.credential, credentials.reveal(job.project_id, binding.credential)
+
+    def file(self, lease: Lease, file_id: UUID) -> bytes:
+        with borrowed_connection(), command(self.actor, May.WORK) as tx:
+            unit, job = _held(tx, lease)
+            found = unit.find(File, id=file_id, attached=True)
+            try:
+                declared = job.tally is None or file_id in [
+                    each.file_id for each in hooks.driver(unit.run).job_files(unit, job)
+                ]
+            except files.Unusable:
+                declared = False
+            if not (found and declared):
+                raise NotFound(f"Job {job.id} has no file {file_id}.")
+            found[0].run = unit.run
+        return files.read(found[0])[1]
 
     def ai_credentials(self) -> Credentials:
         with borrowed_connection():

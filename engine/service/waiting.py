@@ -5,15 +5,19 @@ from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
+from django.db.models import Count, Min
+
 from engine.access import clock
+from engine.apl.nodes.boundaries import TIMEOUT
+from engine.apl.nodes.human import SLA
 from engine.protocol.exact import printable
 from engine.protocol.wire import AGENT_TOPIC
 from engine.providers.directory import Directory
 from engine.runs import hooks, workers
-from engine.runs.models import OPEN_TASK, Incident, Job, JobState, Run, Status, Task
+from engine.runs.models import OPEN_TASK, Child, Incident, Job, JobState, Run, Status, Subscription, Task, Timer
 from engine.runs.payloads import Payloads
 
-Kind = Literal["SUSPENDED", "INCIDENT", "PERSON", "KEY", "NO_WORKER", "DELAY", "QUEUE", "WORKING"]
+Kind = Literal["SUSPENDED", "INCIDENT", "PERSON", "KEY", "NO_WORKER", "DELAY", "QUEUE", "WORKING", "EVENT", "CHILD"]
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,27 @@ def waits(run: Run) -> list[Wait]:
     for job in Job.objects.filter(run=run, due_at__isnull=False):
         kind, sentence = _why(run, job, payloads)
         found.append(Wait(kind, job.activity, job.created_at, sentence))
+    return found + _events(run)
+
+
+def _events(run: Run) -> list[Wait]:
+    found = [
+        Wait(
+            "EVENT",
+            each.activity,
+            each.created_at,
+            f"Waiting for the {'signal' if each.is_signal else 'message'} '{each.name}'.",
+        )
+        for each in Subscription.objects.filter(run=run, is_open=True)
+    ]
+    for timer in Timer.objects.filter(run=run, due_at__isnull=False).exclude(name__in=[TIMEOUT, SLA]):
+        found.append(
+            Wait("EVENT", timer.activity, timer.created_at, f"Waiting until {timer.due_at:%Y-%m-%d %H:%M:%S} UTC.")
+        )
+    unended = Child.objects.filter(run=run).exclude(state__in=[Child.State.ENDED, Child.State.CLOSED])
+    for activity, since, count in unended.values_list("activity").annotate(Min("created_at"), Count("id")):
+        runs = "the run that it has started" if count == 1 else f"{count} runs of its own"
+        found.append(Wait("CHILD", activity, since, f"Waiting for {runs}."))
     return found
 
 

@@ -21,6 +21,7 @@ for command in (
     serving.up,
     documents.validate,
     documents.deploy,
+    documents.schema,
     starting.start,
     serving.agent_worker,
     serving.task_worker,

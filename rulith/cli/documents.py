@@ -12,10 +12,16 @@ from engine.protocol.errors import InvalidDocument
 from rulith.cli import connecting
 
 if TYPE_CHECKING:
-    from engine.apl.documents import Document
+    from engine.service.documents import Document
 
-Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="YAML files, or folders of them.")]
+Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Documents, or folders of them.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def _is_document(file: Path) -> bool:
+    """Most JSON files beside a process are its inputs, so only those named as forms count."""
+    name = file.name.lower()
+    return name.endswith((".yaml", ".yml", ".form.json")) or (name.endswith(".json") and file.parent.name == "forms")
 
 
 def _files(paths: list[Path]) -> Iterator[Path]:
@@ -23,9 +29,7 @@ def _files(paths: list[Path]) -> Iterator[Path]:
         if not path.is_dir():
             yield path
             continue
-        found = [
-            file for file in sorted(path.rglob("*")) if file.suffix.lower() in (".yaml", ".yml") and file.is_file()
-        ]
+        found = [file for file in sorted(path.rglob("*")) if _is_document(file.absolute()) and file.is_file()]
         shown = [file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts)]
         if not shown:
             raise config.BadSetting(f"{path}: this folder has no .yaml or .yml file.")
@@ -34,39 +38,41 @@ def _files(paths: list[Path]) -> Iterator[Path]:
 
 def _read(paths: list[Path]) -> dict[Path, "Document"]:
     """Each document, with those that others refer to first."""
-    from engine.apl import documents
-    from engine.apl.problems import Problem
+    from engine.protocol.documents.problems import Problem
+    from engine.service import documents
 
     read = {}
     for path in _files(paths):
         try:
             with path.open("rb") as file:
-                read[path] = documents.read(file.read(exact.MAX_BYTES + 1))
+                read[path] = documents.read(file.read(exact.MAX_BYTES + 1), path.name)
         except OSError as error:
             read[path] = documents.Document(problems=[Problem(1, 1, f"{error.strerror}.", "Check the path.")])
-    return dict(sorted(read.items(), key=lambda item: item[1].rank))
+    return documents.in_deploy_order(read)
 
 
-def _check(paths: list[Path], *, insecure: bool) -> dict[Path, "Document"]:
-    from engine.apl import documents
-    from engine.apl.checking import Surroundings
-    from engine.apl.problems import Problem
-    from engine.apl.tool_servers import ToolServer
+def _check(paths: list[Path], *, for_a_server: bool) -> dict[Path, "Document"]:
+    """What a server has switched on is for that server to say."""
+    from engine.protocol.documents.checking import Surroundings
+    from engine.protocol.documents.problems import Problem
     from engine.protocol.providers import allow_list
+    from engine.service import documents
 
-    read, servers, allowed = _read(paths), dict[str, ToolServer](), allow_list()
+    read, definitions, allowed = _read(paths), dict[str, dict[str, object]](), allow_list()
+    surroundings = Surroundings(
+        definitions,
+        lambda model: not allowed or model in allowed,
+        allow_insecure_http=for_a_server or config.flag("TOOLS_ALLOW_INSECURE_HTTP", False),
+        scripts_allowed=for_a_server or config.flag("SCRIPTS_ENABLED", False),
+    )
     first_use: dict[tuple[str, str], Path] = {}
     for path, document in read.items():
-        documents.check(
-            document, Surroundings(servers, lambda model: not allowed or model in allowed, allow_insecure_http=insecure)
-        )
-        if document.definition is None:
+        if documents.check(document, surroundings).definition is None:
             continue
-        if isinstance(document.definition, ToolServer):
-            servers[document.definition.name] = document.definition
-        twin = first_use.setdefault((document.kind, document.definition.key), path)
+        definitions.setdefault(document.kind, {})[document.key] = document.definition
+        twin = first_use.setdefault((document.kind, document.key), path)
         if twin != path:
-            cause = f"{twin} is also the {document.kind} '{document.definition.key}', so the later file replaces it."
+            cause = f"{twin} is also the {document.kind} '{document.key}', so the later file replaces it."
             document.problems.append(Problem(1, 1, cause, "Give one of them another name.", "WARNING"))
     return read
 
@@ -80,7 +86,7 @@ def _print_problems(path: Path, problems: list[exact.Json]) -> None:
 
 def validate(paths: Paths, as_json: AsJson = False) -> None:
     """Check documents, with no server. Exits with 1 if any has an error."""
-    checked = _check(paths, insecure=config.flag("TOOLS_ALLOW_INSECURE_HTTP", False))
+    checked = _check(paths, for_a_server=False)
     problems = {path: [problem.to_wire() for problem in document.problems] for path, document in checked.items()}
     if as_json:
         print(
@@ -103,8 +109,8 @@ def validate(paths: Paths, as_json: AsJson = False) -> None:
 
 
 def deploy(paths: Paths) -> None:
-    """Deploy documents, tool servers first. What is already live stays as it is."""
-    checked = _check(paths, insecure=True)  # Whether plain http is allowed is for the server to say.
+    """Deploy documents, each after those that it uses. What is already live stays as it is."""
+    checked = _check(paths, for_a_server=True)
     if broken := {path: document for path, document in checked.items() if not document.valid}:
         for path, document in broken.items():
             _print_problems(path, [problem.to_wire() for problem in document.problems])
@@ -112,10 +118,19 @@ def deploy(paths: Paths) -> None:
     api = connecting.api()
     for path, document in checked.items():
         try:
-            done = api.json("POST", "/processes/deploy", files={"file": ("document.yaml", document.source.encode())})
+            done = api.json(
+                "POST", "/processes/deploy", files={"file": (exact.printable(path.name), document.source.encode())}
+            )
         except InvalidDocument as refusal:
             _print_problems(path, refusal.details["issues"])
             sys.exit(f"{path} was not deployed, nor was any document after it.")
         _print_problems(path, done["compatibilityReport"]["issues"])
         verb = "Deployed" if done["changed"] else "Unchanged:"
         print(f"{verb} {done['kind']} {done['processDefinitionId']}, version {done['version']}.")
+
+
+def schema() -> None:
+    """Print the JSON Schema of process documents, for an editor."""
+    from engine.apl.editor_schema import process_schema
+
+    print(exact.readable(process_schema(), 2))

@@ -41,12 +41,14 @@ def start(
     key: Annotated[str, typer.Argument(help="The process's key.")],
     given: Annotated[str, typer.Option("--input", metavar="JSON", help="The variables, or @file to read them.")] = "{}",
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the end; exit with 1 unless it completes.")] = False,
+    business_key: Annotated[str, typer.Option(help="Your own key for it. A second run with it is refused.")] = "",
     as_json: AsJson = False,
 ) -> None:
     """Start an instance, and print its id."""
     variables = read_input(given)
     api = connecting.api()
-    started = api.json("POST", "/processes/start", variables, params={"processId": exact.printable(key)})
+    named = {"processId": exact.printable(key), "businessKey": exact.printable(business_key)}
+    started = api.json("POST", "/processes/start", variables, params=named)
     if not (wait and as_json):
         print(exact.readable(started) if as_json else started["processInstanceId"], flush=True)
     if wait:

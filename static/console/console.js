@@ -66,3 +66,12 @@ document.addEventListener("click", async (event) => {
     await navigator.clipboard?.writeText(source.textContent);
   }
 });
+
+// The server knows which of a form's fields the answers so far call for.
+document.addEventListener("change", async ({ target: { form } }) => {
+  if (!form?.hasAttribute("data-conditional")) return;
+  const body = new URLSearchParams([...new FormData(form)].filter(([, value]) => typeof value === "string"));
+  body.set("do", "peek");
+  const { hidden } = await (await fetch(form.getAttribute("action"), { method: "POST", body })).json();
+  for (const cell of form.querySelectorAll("[data-field]")) cell.hidden = hidden.includes(cell.dataset.field);
+});

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.apl import documents
-from engine.apl.checking import Surroundings
+from engine.apl.tool_servers import check_tool_server
+from engine.protocol.documents.checking import Surroundings, load
+from engine.service import documents
 from tests.support.documents import SHOP_TOOLS, agent, human, process, task, tool_server
 
 CLEAN = """\
@@ -26,11 +27,11 @@ flow:
       next: done
     - { id: done, type: end }
 """
-SHOP = documents.load(tool_server("https://shop.example/mcp"))
+SHOP = load(tool_server("https://shop.example/mcp"), check_tool_server)
 
 
 def check(source):
-    surroundings = Surroundings({"shop": SHOP}, lambda model: model.startswith("gpt-"), complete=True)
+    surroundings = Surroundings({"tool-server": {"shop": SHOP}}, lambda model: model.startswith("gpt-"), complete=True)
     return documents.check(documents.read(source), surroundings)
 
 

@@ -7,12 +7,22 @@ def process(*nodes, key="flow", **metadata):
     """The nodes in a row between `start` and `done`. A node goes on to the next unless it says otherwise."""
     nodes = [{"id": "start", "type": "webhook"}, *nodes, {"id": "done", "type": "end"}]
     for index, node in enumerate(nodes[:-1]):
-        if node["type"] not in ("condition", "end") and not node.keys() & {"next", "outcomes"}:
+        if node["type"] != "end" and not _steers(node):
             nodes[index] = node | {"next": nodes[index + 1]["id"]}
     flow = {"entry": "start", "nodes": nodes}
     return exact.readable(
         {"version": "abada.io/v1", "metadata": {"key": key, "name": key, **metadata}, "flow": flow}, 2
     )
+
+
+def _steers(node):
+    return node.keys() & {"next", "outcomes", "routes", "branches", "events"} or (
+        "rules" in node and node["type"] != "decision-table"
+    )
+
+
+def node(id, type, **fields):
+    return {"id": id, "type": type, **fields}
 
 
 def task(id="work", **fields):

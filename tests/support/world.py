@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from unittest.mock import patch
@@ -16,6 +17,7 @@ from engine.access import clock, tokens
 from engine.access.models import Project
 from engine.access.permissions import ENGINE
 from engine.protocol import exact
+from engine.protocol.errors import Refused
 from engine.protocol.wire import AGENT_TOPIC, BusinessFailure, Completion, Failure, Fetch, Lease, StepReport
 from engine.runs import sweeper
 from engine.runs.models import Job, JobState, Run, Status
@@ -43,6 +45,22 @@ def wait_until(condition, seconds=60):
     return result
 
 
+def at_once(*actions):
+    """Run the actions in a thread each, released together. Gives each one's result, or its refusal."""
+    gate = threading.Barrier(len(actions))
+
+    def run(action):
+        gate.wait()
+        try:
+            with borrowed_connection():
+                return action()
+        except Refused as refusal:
+            return refusal
+
+    with ThreadPoolExecutor(len(actions)) as pool:
+        return list(pool.map(run, actions))
+
+
 class Client:
     """REST as one caller. `get`, `post` and the rest insist on success; `send` gives the response as it is."""
 
@@ -68,8 +86,8 @@ class Client:
         assert response.is_client_error, response.text
         return response.json()
 
-    def deploy(self, source):
-        return self.post("/processes/deploy", files={"file": ("document.yaml", source)})
+    def deploy(self, source, name="document.yaml"):
+        return self.post("/processes/deploy", files={"file": (name, source)})
 
     def start(self, key="flow", /, **variables):
         return Instance(self, self.post(f"/processes/{key}/start", variables)["processInstanceId"])
@@ -97,6 +115,20 @@ class Instance:
     steps = property(lambda self: self.api.every(f"{self.path}/agent-steps"))
     tasks = property(lambda self: [task for task in self.api.every("/tasks") if task["processInstanceId"] == self.id])
     job = property(lambda self: self.api.get("/jobs", params={"processInstanceId": self.id})[0])  # The newest.
+
+    @property
+    def children(self):
+        return [
+            Instance(self.api, child["id"])
+            for child in self.api.get(f"{self.path}/lineage", params={"size": 100})["children"]
+        ]
+
+    @property
+    def path_taken(self):
+        return [flow["to"] for flow in self.events("FLOW_TAKEN")]
+
+    def set(self, **variables):
+        self.api.patch(f"{self.path}/variables", {"modifications": {k: {"value": v} for k, v in variables.items()}})
 
     @property
     def incidents(self):
@@ -169,13 +201,17 @@ class World:
         self.deploy(documents.process(*nodes))
         return self.start(**variables)
 
-    def advance(self, seconds, sweep=True):
-        """Move the database's clock on, for every process."""
+    def form(self, *fields, **more):
+        """Deploy the form `details`."""
+        self.deploy(exact.dumps({"title": "Details", "fields": fields, **more}), "details.json")
+
+    def advance(self, seconds=0, sweep=True):
+        """Move the database's clock on, for every process, and do all that is then due."""
         self.offset += seconds
         with connection.cursor() as cursor:
             cursor.execute(clock.definition(self.offset))
-        if sweep:
-            sweeper.sweep()
+        while sweep and sweeper.sweep():
+            pass
 
     def job_errors(self):
         """For a failed test's report. It never raises: the server may be what is broken, or be gone."""

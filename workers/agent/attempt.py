@@ -1,11 +1,13 @@
 """One lease on an agent node: run the loop, and turn however it ends into a report."""
 
+import hashlib
 import logging
 import time
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
-from engine.protocol.errors import LIMIT_REASONS, Denied, InvalidRequest, Refused
+from engine.protocol.errors import LIMIT_REASONS, Denied, FileUnavailable, InvalidRequest, NotFound, Refused
 from engine.protocol.providers import route
 from engine.protocol.wire import (
     AGENT_PROFILE,
@@ -16,10 +18,12 @@ from engine.protocol.wire import (
     Completion,
     Failure,
     Report,
+    ResolvedFile,
 )
 from workers import failures
 from workers.agent import loop, prompt
-from workers.agent.faults import BUDGET_EXHAUSTED, CONFIGURATION, Final, Unavailable
+from workers.agent.conversation import Conversation
+from workers.agent.faults import BUDGET_EXHAUSTED, CONFIGURATION, FILE_INTEGRITY, Final, Unavailable
 from workers.agent.journal import Journal
 from workers.agent.models import Models
 from workers.agent.options import AgentOptions
@@ -37,11 +41,10 @@ def run(options: AgentOptions, held: Held) -> Report:
     journal, models = Journal(held), Models(held, work, options, secrets)
     report: Completion | Failure
     try:
+        toolbox, conversation = McpToolbox(held, work, options, secrets), Conversation(_files(held, work))
         opening = prompt.opening(work, job.variables, job.prior_writes or [])
-        value = prompt.read_answer(
-            work, loop.converse(journal, models, McpToolbox(held, work, options, secrets), opening)
-        )
-        report, extra = (Completion(variables={work.result_variable: value}), {"confidence": _confidence(value)})
+        value = prompt.read_answer(work, loop.converse(journal, models, toolbox, conversation, opening))
+        report, extra = Completion(variables={work.result_variable: value}), {"confidence": _confidence(value)}
     except LetGo:
         raise
     except Exception as error:
@@ -51,17 +54,27 @@ def run(options: AgentOptions, held: Held) -> Report:
         if isinstance(fault, Unavailable | Final):
             report.error_message, report.retries = failures.redact(str(fault), secrets)[:2000], job.retries
         if isinstance(fault, Unavailable):
-            report.deferred, report.retry_timeout, error_type = (
-                True,
-                round((fault.retry_after or 0) * 1000),
-                fault.error_type,
-            )
+            report.deferred, report.retry_timeout = True, round((fault.retry_after or 0) * 1000)
+            error_type = fault.error_type
         elif isinstance(fault, Final):
             report.error_code = error_type = fault.code
         log.warning("job %s, attempt %s: %s", job.id, job.attempt, error_type)
         extra = {"error_type": error_type}
     report.agent = _metadata(work, journal, models, duration_ms=round((time.monotonic() - began) * 1000), **extra)
     return report
+
+
+def _files(held: Held, work: AgentWork) -> list[tuple[ResolvedFile, bytes]]:
+    found = []
+    for file in work.resolved_files:
+        try:
+            content = held.ask(partial(held.engine.file, held.lease, file.file_id))
+        except (FileUnavailable, NotFound) as missing:
+            raise Final(missing.message, FILE_INTEGRITY) from None
+        if hashlib.sha256(content).hexdigest() != file.sha256:
+            raise Final(f"The file '{file.name}' is not as it was uploaded.", FILE_INTEGRITY)
+        found.append((file, content))
+    return found
 
 
 def _meaning(error: Exception) -> Exception:

@@ -2,10 +2,13 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from html import escape
 
 from pydantic import TypeAdapter
 from pydantic_ai.messages import (
+    BinaryContent,
     ModelMessage,
     ModelRequest,
     ModelRequestPart,
@@ -18,6 +21,7 @@ from pydantic_ai.messages import (
 
 from engine.protocol import exact
 from engine.protocol.exact import Json
+from engine.protocol.wire import ResolvedFile
 
 _response = TypeAdapter(ModelResponse)
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
@@ -28,13 +32,19 @@ class EmptyReply(Exception):
 
 
 class Conversation:
-    def __init__(self) -> None:
+    def __init__(self, files: Sequence[tuple[ResolvedFile, bytes]] = ()) -> None:
+        self._files = files
         self.tools: list[Json] = []
         self.results: dict[int, Json] = {}  # Of tool steps, by sequence.
         self.turns = 0
         self._history: list[ModelMessage] = []
         self._open_calls: list[ToolCallPart] = []
         self._call_ids: set[str] = set()
+
+    def file_list(self) -> Json:
+        """For the journal, which names the files and never holds them."""
+        listed = [{"name": file.name, "fileId": str(file.file_id), "sha256": file.sha256} for file, _ in self._files]
+        return {"files": listed} if listed else {}
 
     def add(self, request: Json, result: Json) -> None:
         """Append an answered turn. Its `message` is the reply as received, with signatures and reasoning."""
@@ -68,12 +78,17 @@ class Conversation:
                 parts.append(ToolReturnPart(call.tool_name, text, call.tool_call_id))
             else:
                 parts.append(SystemPromptPart(text) if message["role"] == "system" else UserPromptPart(text))
+        for file, content in [] if self._history else self._files:
+            label = f'<file name="{escape(file.name)}" filename="{escape(file.file_name)}"/>'
+            parts.append(UserPromptPart([label, BinaryContent(content, media_type=file.content_type)]))
         return [*self._history, ModelRequest(parts)]
 
 
 def _as_text(result: Json) -> str:
     if result.get("rejected"):
         return f"A person rejected this call, so it was not made. They said: {result['comment']}"
+    if "childInstanceId" in result:
+        return exact.readable(result)
     text = ("Error: " if result.get("isError") else "") + (result["content"] or "(no content)")
     return text + ("\n[The result was too long, and is cut off here.]" if result.get("truncated") else "")
 

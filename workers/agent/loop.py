@@ -13,15 +13,19 @@ from workers.held import LetGo
 
 class Toolbox(Protocol):
     def describe(self) -> list[Json]:
-        """The tools to offer, each with the model's `name` for it, its `ref`, `description` and `inputSchema`."""
+        """The tools to offer, each with the model's `name` for it, its `ref`, `description` and `inputSchema`.
+
+        One that came from the engine is `frozen`, and needs no pin.
+        """
 
     def run(self, journal: Journal, tool: Json, call: Json) -> None:
         """Bring the journal's current step, this call, to its end."""
 
 
-def converse(journal: Journal, models: Models, toolbox: Toolbox, opening: list[Json]) -> str:
+def converse(
+    journal: Journal, models: Models, toolbox: Toolbox, conversation: Conversation, opening: list[Json]
+) -> str:
     """Talk until the model asks for no tool, and return what it then said."""
-    conversation = Conversation()
     messages = opening
     while True:
         turn = _take_turn(journal, models, toolbox, conversation, messages)
@@ -61,7 +65,7 @@ def _take_turn(
         elif untried:
             request = {"turn": conversation.turns + 1, "model": untried[0], "messages": messages}
             # The first turn freezes the tools, since some models tie their reasoning to them.
-            request |= {} if conversation.turns else {"tools": toolbox.describe()}
+            request |= {} if conversation.turns else {"tools": toolbox.describe(), **conversation.file_list()}
         else:
             waits = [fault.retry_after for fault in faults if fault.retry_after]
             last = faults[-1]
@@ -79,7 +83,7 @@ def _buy(journal: Journal, models: Models, conversation: Conversation, request: 
         models.provider_for(model)  # A model with no provider is skipped, and leaves no entry.
     # For the engine to pin. A step that is asked again has been through that already.
     fresh = [] if journal.current else request.get("tools", [])
-    definitions = {tool["ref"]: ToolDefinition.model_validate(tool) for tool in fresh}
+    definitions = {tool["ref"]: ToolDefinition.model_validate(tool) for tool in fresh if not tool.get("frozen")}
     entry = {"model": model, "prompt_version": models.prompt_hash}
     journal.record(CallKind.MODEL, CallState.STARTED, request, tool_definitions=definitions or None, **entry)
     if not journal.held.still_held():

@@ -17,7 +17,7 @@ _COMBINING = ("allOf", "anyOf", "oneOf")
 
 def aliases(refs: list[str]) -> dict[str, str]:
     """A legal name for each `server/tool`, and never the same one for two."""
-    plain = {ref: re.sub(r"[^A-Za-z0-9_-]", "_", ref.replace("/", "__"))[:MAX_NAME] for ref in refs}
+    plain = {ref: re.sub(r"[^A-Za-z0-9_-]", "_", re.sub("[/:]", "__", ref))[:MAX_NAME] for ref in refs}
     uses = Counter(plain.values())
     return {
         ref: name if uses[name] == 1 else f"{name[: MAX_NAME - 9]}_{hashlib.sha256(ref.encode()).hexdigest()[:8]}"

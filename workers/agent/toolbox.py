@@ -1,9 +1,10 @@
-"""An agent node's toolbox: its bound MCP tools, each call journaled before it is sent."""
+"""An agent node's toolbox: its bound MCP tools and its delegates, each call journaled before it is sent."""
 
+from functools import partial
 from typing import Any
 
 from engine.protocol import exact, schemas
-from engine.protocol.errors import NotFound
+from engine.protocol.errors import NotFound, StepRejected
 from engine.protocol.exact import Json
 from engine.protocol.wire import (
     MAX_PAYLOAD_BYTES,
@@ -11,6 +12,7 @@ from engine.protocol.wire import (
     AgentWork,
     CallKind,
     CallState,
+    Delegate,
     Policy,
     Step,
     ToolBinding,
@@ -28,6 +30,7 @@ class McpToolbox:
     def __init__(self, held: Held, work: AgentWork, options: AgentOptions, secrets: set[str]) -> None:
         self.held, self.options, self.secrets = held, options, secrets
         self.bindings = {binding.ref: binding for binding in work.tool_bindings}
+        self.delegates = {delegate.ref: delegate for delegate in work.delegates}
         self._servers: dict[str, mcp_client.Server] = {}
         self._listed: dict[str, dict[str, Json]] = {}
         for binding in work.tool_bindings:
@@ -38,10 +41,51 @@ class McpToolbox:
                 raise Final(message, TOOL_NOT_ALLOWED)
 
     def describe(self) -> list[Json]:
-        names = tool_schemas.aliases(list(self.bindings))
-        return [{"name": names[ref], "ref": ref, **self._definition(binding)} for ref, binding in self.bindings.items()]
+        names = tool_schemas.aliases([*self.bindings, *self.delegates])
+        tools = [
+            {"name": names[ref], "ref": ref, **self._definition(binding)} for ref, binding in self.bindings.items()
+        ]
+        return tools + [
+            {
+                "name": names[ref],
+                "ref": ref,
+                "description": each.description,
+                "inputSchema": each.input_schema,
+                "frozen": True,
+            }
+            for ref, each in self.delegates.items()
+        ]
 
     def run(self, journal: Journal, tool: Json, call: Json) -> None:
+        if tool["ref"] in self.delegates:
+            self._delegate(journal, self.delegates[tool["ref"]], call)
+        else:
+            self._call(journal, tool, call)
+
+    def _delegate(self, journal: Journal, delegate: Delegate, call: Json) -> None:
+        """The engine runs the process and finishes the step. The lease ends meanwhile."""
+        step = journal.current
+        arguments, fault = _read_arguments(call, delegate.input_schema, delegate.input_schema)
+        record = partial(
+            journal.record,
+            CallKind.DELEGATION,
+            request={"callId": call["id"], "arguments": arguments},
+            tool_ref=delegate.ref,
+        )
+        try:
+            wanted = (
+                CallState.PROPOSED if delegate.policy == Policy.APPROVAL_REQUIRED and not step else CallState.STARTED
+            )
+            if not fault and not record(wanted).state.finished:
+                raise LetGo
+        except StepRejected as refusal:
+            if not (refusal.reason or "").startswith("DELEGATION_"):
+                raise
+            fault = refusal.message
+        if fault:
+            record(CallState.FAILED, result=self._result(f"Not sent: {fault}", True), error_type=NOT_SENT)
+
+    def _call(self, journal: Journal, tool: Json, call: Json) -> None:
         binding, step = self.bindings[tool["ref"]], journal.current
         if binding.policy != Policy.READ:
             self._listed.pop(binding.server, None)  # A write is checked against the tool as it is right now.

@@ -20,7 +20,9 @@ class Migration(migrations.Migration):
                 ("name", models.TextField(unique=True)),
                 ("groups", models.JSONField(default=list)),
             ],
-            options={"abstract": False},
+            options={
+                "abstract": False,
+            },
         ),
         migrations.CreateModel(
             name="Project",
@@ -28,7 +30,9 @@ class Migration(migrations.Migration):
                 ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
                 ("name", models.TextField(unique=True)),
             ],
-            options={"abstract": False},
+            options={
+                "abstract": False,
+            },
         ),
         migrations.CreateModel(
             name="Token",
@@ -42,7 +46,9 @@ class Migration(migrations.Migration):
                     models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to=settings.AUTH_USER_MODEL),
                 ),
             ],
-            options={"abstract": False},
+            options={
+                "abstract": False,
+            },
         ),
         migrations.CreateModel(
             name="ToolCredential",
@@ -54,7 +60,33 @@ class Migration(migrations.Migration):
                 ("project", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="access.project")),
             ],
             options={
-                "constraints": [models.UniqueConstraint(fields=("project", "name"), name="one_credential_per_name")]
+                "constraints": [models.UniqueConstraint(fields=("project", "name"), name="one_credential_per_name")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Version",
+            fields=[
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                ("kind", models.TextField()),
+                ("key", models.TextField()),
+                ("version", models.IntegerField()),
+                ("name", models.TextField()),
+                ("description", models.TextField()),
+                ("source", models.TextField()),
+                ("frozen", models.JSONField()),
+                ("warnings", models.JSONField()),
+                ("note", models.TextField(default="")),
+                ("deployed_by", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                (
+                    "project",
+                    models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, to="access.project"),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("project", "kind", "key", "version"), name="one_version")
+                ],
             },
         ),
     ]

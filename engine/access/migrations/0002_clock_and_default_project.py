@@ -15,5 +15,6 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.RunSQL(clock.definition(), f"DROP FUNCTION {clock.NOW}"),
+        migrations.RunSQL("CREATE SEQUENCE rulith_event_position", "DROP SEQUENCE rulith_event_position"),
         migrations.RunPython(add_default_project, migrations.RunPython.noop),
     ]

@@ -2,8 +2,13 @@
 
 from engine.apl.nodes.agent import Agent
 from engine.apl.nodes.base import Node
+from engine.apl.nodes.children import CallProcess, ForEach
 from engine.apl.nodes.flow import Condition, End, Webhook
+from engine.apl.nodes.forks import Inclusive, Parallel
 from engine.apl.nodes.human import HumanInput
+from engine.apl.nodes.script import Script
+from engine.apl.nodes.table import DecisionTable
+from engine.apl.nodes.waits import EventGateway, Wait
 from engine.apl.nodes.work import EngineTask
 
 NODE_TYPES: dict[str, type[Node]] = {
@@ -12,21 +17,16 @@ NODE_TYPES: dict[str, type[Node]] = {
     "human-input": HumanInput,
     "approval-gate": HumanInput,
     "engine-task": EngineTask,
+    "script": Script,
     "condition": Condition,
+    "parallel": Parallel,
+    "inclusive": Inclusive,
+    "decision-table": DecisionTable,
+    "timer": Wait,
+    "message-catch": Wait,
+    "signal": Wait,
+    "event-gateway": EventGateway,
+    "call-process": CallProcess,
+    "for-each": ForEach,
     "end": End,
 }
-
-NOT_YET = frozenset(
-    {
-        "call-process",
-        "decision-table",
-        "event-gateway",
-        "for-each",
-        "inclusive",
-        "message-catch",
-        "parallel",
-        "script",
-        "signal",
-        "timer",
-    }
-)

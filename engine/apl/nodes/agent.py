@@ -1,25 +1,31 @@
 """Work for a model."""
 
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from engine.apl import contract, expressions
+from engine.apl import contract, expressions, graph
 from engine.apl.bindings import ToolUse, check_tools
 from engine.apl.changes import OpenJob
-from engine.apl.checking import Checker
-from engine.apl.nodes.base import Exits, Reads
+from engine.apl.delegates import DelegateUse, check_delegates
+from engine.apl.nodes.base import Exits, Node, Reads
 from engine.apl.nodes.boundaries import Activity
-from engine.apl.shapes import Identifier, Name, Number, Shape
+from engine.apl.nodes.human import HumanInput
+from engine.apl.routes import Route, check_schema, with_route
 from engine.apl.transition import Token, Transition
 from engine.protocol import exact, schemas
+from engine.protocol.documents.checking import Checker
+from engine.protocol.documents.problems import REVIEW
+from engine.protocol.documents.shapes import Identifier, Matching, Name, Number, OutcomeName, Shape
 from engine.protocol.outcomes import OK, Outcome, Verdict
 from engine.protocol.prompts import placeholders
-from engine.protocol.wire import AGENT_TOPIC, MAX_MILLISECONDS, AgentWork, Limits, Policy, ToolBinding
+from engine.protocol.wire import AGENT_TOPIC, MAX_MILLISECONDS, AgentWork, Delegate, Limits, Policy, ToolBinding
 
 DEFAULT_TOKENS_WITH_TOOLS = 50_000
+DEFAULT_MAX_FILES = 5
 RAW_OUTPUT_CHARACTERS = 16_384
 
 
@@ -28,8 +34,16 @@ class ReviewedBy(Shape):
     accept: str
 
 
+class Evidence(Shape):
+    payloads: Literal["none", "redacted", "full"] | None = None
+    retention_days: Annotated[int, Field(ge=1, le=3650)] | None = None
+
+
+FileName = Annotated[str, Matching(r"[A-Za-z_][A-Za-z0-9_]{0,63}", "Use up to 64 letters, digits and _.")]
+
+
 class Agent(Activity):
-    suffixes: ClassVar[tuple[str, ...]] = (*Activity.suffixes, "raw_output")
+    suffixes: ClassVar[tuple[str, ...]] = (*Activity.suffixes, "raw_output", "route")
 
     profile: Literal["abada.agent/v1"] = "abada.agent/v1"
     model: Name | None = None
@@ -51,12 +65,15 @@ class Agent(Activity):
     reviewed_by: ReviewedBy | None = None
     on_low_confidence: str | None = None
     on_invalid_output: str | None = None
-    # Refused rather than ignored, since each would change what the node does or keeps.
-    routes: Any = None
-    delegates: Any = None
-    files: Any = None
-    max_files: Any = None
-    evidence: Any = None
+    routes: Annotated[dict[OutcomeName, Route], Field(min_length=2, max_length=8)] = {}
+    delegates: Annotated[list[DelegateUse], Field(max_length=8)] = []
+    files: Annotated[dict[FileName, expressions.OptionalExpression], Field(max_length=10)] = {}
+    max_files: Annotated[int, Field(ge=1, le=20)] | None = None
+    evidence: Evidence | None = None
+
+    @cached_property
+    def full_schema(self) -> exact.Json:
+        return with_route(self.output_schema, self.routes) if self.routes else self.output_schema
 
     @property
     def result_name(self) -> str:
@@ -74,13 +91,18 @@ class Agent(Activity):
 
     @property
     def has_boundaries(self) -> bool:
-        return super().has_boundaries or any(self.verdict_targets.values())
+        return super().has_boundaries or any(self.verdict_targets.values()) or bool(self.routes)
 
     def exits(self) -> Exits:
         yield from super().exits()
         for outcome, target in self.verdict_targets.items():
             if target is not None:
                 yield (f"on_{outcome.lower()}",), target
+        for name, route in self.routes.items():
+            yield ("routes", name, "next"), route.next
+
+    def callees(self) -> set[str]:
+        return {use.process for use in self.delegates}
 
     def reads(self) -> Reads:
         for name, source in self.input_sources.items():
@@ -91,7 +113,10 @@ class Agent(Activity):
         return {*super().writes(), self.result_name}
 
     def check_way_out(self, check: Checker) -> None:
-        if self.next is None and self.routes is None:
+        if self.routes:
+            self.forbid_next(check, "Remove it: each route has its own.")
+            check_schema(self.output_schema, check.at("output_schema"))
+        elif self.next is None:
             check.error(f"'{self.id}' has no 'next'.", "Add 'next', naming the node that takes its result.")
 
     def check(self, check: Checker) -> None:
@@ -103,9 +128,25 @@ class Agent(Activity):
             check.at("output_schema", *fault.absolute_path).error(
                 f"This is not valid JSON Schema: {fault.message[:200]}.", "Follow JSON Schema 2020-12."
             )
-        for name in ("routes", "delegates", "files", "max_files", "evidence"):
-            if getattr(self, name) is not None:
-                check.at(name).error(f"Rulith does not run an agent's '{name}' yet.", "Remove it.")
+        check_delegates(self.delegates, check.at("delegates"))
+        for name in self.files.keys() & self.inputs.keys():
+            check.at("files", name).error(f"'{name}' is also an input.", "Rename one of the two.")
+        if self.max_files and not self.files:
+            check.at("max_files").error("There are no 'files' to limit.", "Add them, or remove 'max_files'.")
+        if self.evidence:
+            check.at("evidence").warn(
+                "Rulith applies no evidence policy yet: payloads are kept whole, encrypted.",
+                "Remove 'evidence' to accept that.",
+            )
+
+    def check_among(self, nodes: dict[str, Node], check: Checker) -> None:
+        if review := self.reviewed_by:
+            reviewer = nodes.get(review.node) if review.node in graph.reachable(nodes, [self.id]) else None
+            if not isinstance(reviewer, HumanInput) or review.accept not in reviewer.outcomes:
+                remedy = "Name a human-input node that follows this one, and one of its outcomes."
+                check.at("reviewed_by").error(
+                    f"'{review.node}' cannot '{review.accept}' this node's work.", remedy, REVIEW
+                )
 
     def _check_models(self, check: Checker) -> None:
         named = [(check.at("fallback_models", index), model) for index, model in enumerate(self.fallback_models)]
@@ -130,15 +171,18 @@ class Agent(Activity):
             elif not any(path == name or path.startswith(f"{name}.") for name in self.input_sources):
                 check.error(f"The placeholder ${{{path}}} is not among the inputs.", "Add it under 'inputs'.")
 
-    def work(self, bindings: list[ToolBinding]) -> AgentWork:
-        tokens = self.max_tokens_total or (DEFAULT_TOKENS_WITH_TOOLS if bindings else None)
+    def work(self, bindings: list[ToolBinding], delegates: list[Delegate]) -> AgentWork:
+        tokens = self.max_tokens_total or (DEFAULT_TOKENS_WITH_TOOLS if bindings or delegates else None)
         return AgentWork(
             model=self.model,
             fallback_models=self.fallback_models,
             prompt=self.prompt,
             inputs=self.input_sources,
             result_variable=self.result_name,
-            output_schema=self.output_schema,
+            output_schema=self.full_schema,
+            delegates=delegates,
+            files={name: source.strip() or name for name, source in self.files.items()},
+            max_files=(self.max_files or DEFAULT_MAX_FILES) if self.files else None,
             tools=[use.ref for use in self.tools],
             tool_bindings=bindings,
             tool_policies={use.ref: Policy(use.policy) for use in self.tools if use.policy},
@@ -160,10 +204,12 @@ class Agent(Activity):
             for name, source in self.input_sources.items()
         }
 
-    def judge(self, reported: exact.Json) -> Verdict:
-        outcome, reason, value = contract.judge(
-            reported, self.result_name, self.output_schema, self.confidence_threshold
-        )
+    def judge(self, reported: exact.Json, variables: exact.Json) -> Verdict:
+        outcome, reason, value = contract.judge(reported, self.result_name, self.full_schema, self.confidence_threshold)
+        # A `when` that cannot be told is no fault of the answer: that is kept, and `finish` stops on it.
+        with suppress(expressions.EvaluationFailed):
+            if outcome == OK and not self._route_allowed(variables | {self.result_name: value}):
+                outcome, reason = contract.INVALID_OUTPUT, f"the route '{value['route']}' is not allowed here"
         if outcome != OK and not self.verdict_targets[outcome]:
             return Verdict({}, outcome, reason, spends_attempt=True)
         if outcome == contract.INVALID_OUTPUT:
@@ -174,11 +220,37 @@ class Agent(Activity):
     def open(self, step: Transition, token: Token) -> None:
         step.ask(OpenJob(token.id, self.id, AGENT_TOPIC, self.max_attempts, self.retry_backoff_ms))
 
+    def _route_allowed(self, variables: exact.Json) -> bool:
+        if not self.routes:
+            return True
+        result = variables.get(self.result_name)
+        route = self.routes.get(str(result.get("route"))) if isinstance(result, dict) else None
+        return route is not None and (not route.when or expressions.holds(route.when, variables))
+
+    def take_boundary(self, step: Transition, token: Token, kind: str, target: str, **why: str) -> None:
+        self.clear(step, "route")
+        super().take_boundary(step, token, kind, target, **why)
+
     def finish(self, step: Transition, token: Token, outcome: Outcome) -> None:
-        assert isinstance(outcome, Verdict)
-        self.clear(step, "raw_output")
-        step.variables |= outcome.variables
-        if target := self.verdict_targets.get(outcome.outcome):
-            self.take_boundary(step, token, outcome.outcome, target)
+        if isinstance(outcome, Verdict):  # Otherwise an operator retries the choice of route.
+            self.clear(step, "raw_output")
+            step.variables |= outcome.variables
+            if target := self.verdict_targets.get(outcome.outcome):
+                self.take_boundary(step, token, outcome.outcome, target)
+                return
+        if self.routes:
+            self._take_route(step, token)
         else:
             self.succeed(step, token, self.next)
+
+    def _take_route(self, step: Transition, token: Token) -> None:
+        token.finished = True
+        if self._route_allowed(step.variables):
+            name = step.variables[self.variable("route")] = step.variables[self.result_name]["route"]
+            step.record(token, "ROUTE_TAKEN", route=name, to=self.routes[name].next)
+            self.succeed(step, token, self.routes[name].next, route={"kind": "ROUTE", "code": name})
+        elif self.on_invalid_output:
+            self.take_boundary(step, token, contract.INVALID_OUTPUT, self.on_invalid_output)
+        else:
+            token.finished = False
+            self.enter(step, token)

@@ -4,10 +4,10 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from engine.apl.checking import Checker
-from engine.apl.problems import Path
-from engine.apl.shapes import Matching, Shape
 from engine.apl.transition import Token, Transition
+from engine.protocol.documents.checking import Checker
+from engine.protocol.documents.problems import Path
+from engine.protocol.documents.shapes import Matching, Shape
 from engine.protocol.outcomes import Outcome
 
 Exits = Iterator[tuple[Path, str]]
@@ -63,6 +63,13 @@ class Node(Shape):
         """Report what the shape alone cannot. By default, a node is expected to lead somewhere."""
         if self.next is None:
             check.warn(f"'{self.id}' has no 'next', so its path ends there.", "Add 'next', naming a node.")
+
+    def check_among(self, nodes: dict[str, "Node"], check: Checker) -> None:
+        """Report what needs the other nodes."""
+
+    def callees(self) -> set[str]:
+        """The keys of the processes that this node may start."""
+        return set()
 
     def forbid_next(self, check: Checker, remedy: str) -> None:
         if self.next is not None:

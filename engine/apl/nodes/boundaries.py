@@ -5,10 +5,10 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BeforeValidator
 
 from engine.apl.changes import End, StartTimer, Withdraw
-from engine.apl.checking import Checker
 from engine.apl.nodes.base import Exits, Node
-from engine.apl.shapes import Duration, Matching, Shape
 from engine.apl.transition import Token, Transition
+from engine.protocol.documents.checking import Checker
+from engine.protocol.documents.shapes import Duration, Matching, Shape
 from engine.protocol.outcomes import OK, Failed, Outcome, TimerFired
 from engine.protocol.wire import ERROR_CODE
 
@@ -32,7 +32,7 @@ def _as_catches(value: Any) -> Any:
 class Activity(Node):
     suffixes: ClassVar[tuple[str, ...]] = (*Node.suffixes, "outcome", "error_code")
 
-    on_error: Annotated[list[Catch], BeforeValidator(_as_catches)] = []
+    on_error: Annotated[list[Catch], BeforeValidator(_as_catches, json_schema_input_type=list[Catch] | str)] = []
     on_timeout: Timeout | None = None
 
     def exits(self) -> Exits:
@@ -71,30 +71,29 @@ class Activity(Node):
         raise NotImplementedError
 
     def enter(self, step: Transition, token: Token) -> None:
-        self.open(step, token)
+        # The timer first, since work that ends at once withdraws it.
         if self.on_timeout:
             step.ask(StartTimer(token.id, self.id, TIMEOUT, self.on_timeout.after))
+        self.open(step, token)
 
     def resume(self, step: Transition, token: Token, outcome: Outcome) -> None:
         if isinstance(outcome, Failed):
-            self.fail(step, token, outcome)
+            step.variables |= outcome.variables
+            step.handled = self.catch(step, token, outcome)
+            if outcome.business and not step.handled:
+                step.tokens.clear()
+                step.ask(End(failed=True))
         elif self.on_timeout and outcome == TimerFired(TIMEOUT):
             self.take_boundary(step, token, TIMEOUT, self.on_timeout.then)
         else:
             self.finish(step, token, outcome)
 
-    def fail(self, step: Transition, token: Token, failure: Failed) -> None:
+    def catch(self, step: Transition, token: Token, failure: Failed) -> bool:
         targets = {catch.code: catch.then for catch in self.on_error}
-        target = targets.get(failure.code) or targets.get(None)
-        step.variables |= failure.variables
-        if target:
+        if target := targets.get(failure.code) or targets.get(None):
             step.variables[self.variable("error_code")] = failure.code
             self.take_boundary(step, token, ERROR, target, code=failure.code)
-        elif failure.business:
-            step.consume(token)
-            step.ask(End(failed=True))
-        else:
-            step.handled = False
+        return bool(target)
 
     def take_boundary(self, step: Transition, token: Token, kind: str, target: str, **why: str) -> None:
         step.ask(Withdraw(token.id))
@@ -102,13 +101,13 @@ class Activity(Node):
         step.record(token, "BOUNDARY_TAKEN", kind=kind, to=target, **why)
         step.move(token, target, route={"kind": kind, **why})
 
-    def succeed(self, step: Transition, token: Token, target: str | None, named: str | None = None) -> None:
+    def succeed(self, step: Transition, token: Token, target: str | None, outcome: str = OK, **why: Any) -> None:
         if self.has_timers:
             step.ask(Withdraw(token.id))
-        if named or self.has_boundaries:
-            step.variables[self.variable("outcome")] = named or OK
+        if outcome != OK or self.has_boundaries:
+            step.variables[self.variable("outcome")] = outcome
         self.clear(step, "error_code")
-        step.move(token, target, **({"route": {"kind": "OUTCOME", "code": named}} if named else {}))
+        step.move(token, target, **why)
 
     def clear(self, step: Transition, suffix: str) -> None:
         """An earlier pass's note must not be read as this one's."""

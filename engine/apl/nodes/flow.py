@@ -5,14 +5,17 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field
 
 from engine.apl import expressions
-from engine.apl.checking import Checker
 from engine.apl.nodes.base import Exits, Node, Reads
-from engine.apl.shapes import Shape
 from engine.apl.transition import Token, Transition
+from engine.apl.triggers import Schedule
+from engine.protocol.documents.checking import Checker
+from engine.protocol.documents.shapes import Shape
 
 
 class Webhook(Node):
     may_loop: ClassVar[bool] = False
+
+    schedule: Schedule | None = None
 
 
 class End(Node):
@@ -35,8 +38,12 @@ class Rule(Shape):
     def target(self) -> str | None:
         return self.then or (self.otherwise if isinstance(self.otherwise, str) else None)
 
+    @property
+    def why(self) -> dict[str, Any]:
+        return {"condition": self.when} if self.when else {"else": True}
 
-class Condition(Node):
+
+class Ruled(Node):
     rules: Annotated[list[Rule], Field(min_length=1)]
 
     def exits(self) -> Exits:
@@ -50,8 +57,7 @@ class Condition(Node):
             if rule.when:
                 yield ("rules", index, "if"), expressions.variables_read(rule.when)
 
-    def check(self, check: Checker) -> None:
-        self.forbid_next(check, "Remove it, and add a rule '- else: NODE'.")
+    def check_rules(self, check: Checker) -> None:
         defaults = [index for index, rule in enumerate(self.rules) if rule.is_default]
         for index, rule in enumerate(self.rules):
             if rule.target is None or rule.is_default == bool(rule.when):
@@ -61,7 +67,13 @@ class Condition(Node):
                 )
         for index in defaults[1:]:
             check.at("rules", index).error("There is already an 'else' rule.", "Keep one of the two.")
-        if not defaults:
+
+
+class Condition(Ruled):
+    def check(self, check: Checker) -> None:
+        self.forbid_next(check, "Remove it, and add a rule '- else: NODE'.")
+        self.check_rules(check)
+        if not any(rule.is_default for rule in self.rules):
             check.at("rules", len(self.rules) - 1).warn(
                 "With no 'else', this last rule is taken even when it is false.", "Add a rule '- else: NODE'."
             )
@@ -69,7 +81,7 @@ class Condition(Node):
     def enter(self, step: Transition, token: Token) -> None:
         for rule in self.rules:
             if rule.when and expressions.holds(rule.when, step.variables):
-                step.move(token, rule.target, condition=rule.when)
+                step.move(token, rule.target, **rule.why)
                 return
         default = next((rule for rule in self.rules if rule.is_default), self.rules[-1])
         step.move(token, default.target, **{"else": True})

@@ -6,15 +6,16 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import AliasChoices, Field
 
 from engine.apl.changes import Escalate, OpenTask, StartTimer
-from engine.apl.checking import Checker
 from engine.apl.nodes.base import Exits
 from engine.apl.nodes.boundaries import Activity
-from engine.apl.shapes import Hours, Matching, Name, Shape
 from engine.apl.transition import Token, Transition
+from engine.protocol.documents.checking import Checker
+from engine.protocol.documents.kinds import FORM
+from engine.protocol.documents.shapes import Hours, Name, OutcomeName, Shape
 from engine.protocol.outcomes import Decided, Outcome
+from engine.protocol.suggest import did_you_mean
 
 SLA = "SLA"
-OutcomeName = Annotated[str, Matching(r"[a-z][a-z0-9_]{0,31}", "Use up to 32 lowercase letters, digits and _.")]
 
 
 class Choice(Shape):
@@ -49,10 +50,11 @@ class HumanInput(Activity):
         super().check(check)
         if self.escalate_to and not self.sla_hours:
             check.at("escalate_to").error("Nothing says when to escalate.", "Add 'sla_hours'.")
-        if self.double_sign_off:
-            check.at("requireDoubleSignOff").error(
-                "Rulith does not enforce a double sign-off yet.", "Use two human-input nodes, one after the other."
+        if self.form_key and self.form_key not in check.known(FORM):
+            remedy = did_you_mean(
+                self.form_key, check.known(FORM), f"Deploy forms/{self.form_key}.json with or before this one."
             )
+            check.at("formKey").warn(f"The form '{self.form_key}' is not known here, so nothing is checked.", remedy)
 
     @property
     def has_timers(self) -> bool:
@@ -62,7 +64,19 @@ class HumanInput(Activity):
         due_in = timedelta(hours=float(self.sla_hours)) if self.sla_hours else None
         outcomes = {name: choice.comment == "required" for name, choice in self.outcomes.items()}
         reserved = [self.variable("outcome"), self.variable("comment")] if outcomes else []
-        step.ask(OpenTask(token.id, self.id, self.label, self.assignees, outcomes, reserved, self.form_key, due_in))
+        step.ask(
+            OpenTask(
+                token.id,
+                self.id,
+                self.label,
+                self.assignees,
+                outcomes,
+                reserved,
+                self.form_key,
+                due_in,
+                2 if self.double_sign_off else 1,
+            )
+        )
         if due_in:
             step.ask(StartTimer(token.id, self.id, SLA, due_in))
 
@@ -71,7 +85,8 @@ class HumanInput(Activity):
             step.ask(Escalate(token.id, self.escalate_to))
             return
         step.variables |= outcome.variables
-        if outcome.outcome:
+        if name := outcome.outcome:
             step.variables[self.variable("comment")] = outcome.comment
-        target = self.outcomes[outcome.outcome].next if outcome.outcome else self.next
-        self.succeed(step, token, target, outcome.outcome)
+            self.succeed(step, token, self.outcomes[name].next, name, route={"kind": "OUTCOME", "code": name})
+        else:
+            self.succeed(step, token, self.next)

@@ -3,10 +3,10 @@
 from typing import ClassVar
 
 from engine.apl.changes import OpenJob
-from engine.apl.checking import Checker
 from engine.apl.nodes.boundaries import Activity
-from engine.apl.shapes import Name
 from engine.apl.transition import Token, Transition
+from engine.protocol.documents.checking import Checker
+from engine.protocol.documents.shapes import Name
 from engine.protocol.outcomes import Outcome, Verdict
 from engine.protocol.wire import AGENT_TOPIC
 

@@ -7,7 +7,10 @@ import engine.access.models
 class Migration(migrations.Migration):
     initial = True
 
-    dependencies = [("access", "0001_initial"), ("runs", "0001_initial")]
+    dependencies = [
+        ("access", "0001_initial"),
+        ("runs", "0001_initial"),
+    ]
 
     operations = [
         migrations.CreateModel(
@@ -71,7 +74,7 @@ class Migration(migrations.Migration):
             options={
                 "constraints": [
                     models.UniqueConstraint(fields=("job", "attempt", "sequence"), name="one_call_per_step")
-                ]
+                ],
             },
         ),
         migrations.CreateModel(
@@ -91,24 +94,7 @@ class Migration(migrations.Migration):
             options={
                 "constraints": [
                     models.UniqueConstraint(fields=("project", "url", "tool", "digest"), name="one_definition")
-                ]
-            },
-        ),
-        migrations.CreateModel(
-            name="ToolServerVersion",
-            fields=[
-                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
-                ("name", models.TextField()),
-                ("revision", models.IntegerField()),
-                ("source", models.TextField()),
-                ("deployed_by", models.TextField()),
-                ("created_at", models.DateTimeField()),
-                ("project", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="access.project")),
-            ],
-            options={
-                "constraints": [
-                    models.UniqueConstraint(fields=("project", "name", "revision"), name="one_server_revision")
-                ]
+                ],
             },
         ),
     ]

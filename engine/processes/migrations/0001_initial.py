@@ -7,31 +7,28 @@ import engine.access.models
 class Migration(migrations.Migration):
     initial = True
 
-    dependencies = [("access", "0001_initial")]
+    dependencies = [
+        ("access", "0001_initial"),
+    ]
 
     operations = [
         migrations.CreateModel(
-            name="ProcessVersion",
+            name="Trigger",
             fields=[
                 ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
                 ("key", models.TextField()),
-                ("version", models.IntegerField()),
-                ("name", models.TextField()),
-                ("description", models.TextField()),
-                ("source", models.TextField()),
-                ("tool_servers", models.JSONField()),
-                ("warnings", models.JSONField()),
-                ("deployed_by", models.TextField()),
-                ("created_at", models.DateTimeField()),
+                ("schedule", models.TextField(default="")),
+                ("due_at", models.DateTimeField(db_index=True, null=True)),
+                ("fired_at", models.DateTimeField(null=True)),
+                ("refusal", models.TextField(default="")),
+                ("sealed_secret", models.BinaryField(null=True)),
                 (
                     "project",
                     models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, to="access.project"),
                 ),
             ],
             options={
-                "constraints": [
-                    models.UniqueConstraint(fields=("project", "key", "version"), name="one_process_version")
-                ]
+                "constraints": [models.UniqueConstraint(fields=("project", "key"), name="one_trigger_per_process")],
             },
-        )
+        ),
     ]

@@ -36,7 +36,10 @@ class Migration(migrations.Migration):
         ),
         migrations.CreateModel(
             name="Setting",
-            fields=[("name", models.TextField(primary_key=True, serialize=False)), ("value", models.TextField())],
+            fields=[
+                ("name", models.TextField(primary_key=True, serialize=False)),
+                ("value", models.TextField()),
+            ],
         ),
         migrations.CreateModel(
             name="Price",
@@ -51,6 +54,8 @@ class Migration(migrations.Migration):
                 ("cache_write", models.DecimalField(decimal_places=12, max_digits=18, null=True)),
                 ("effective_from", models.DateTimeField()),
             ],
-            options={"indexes": [models.Index(fields=["model", "-effective_from"], name="price_by_model")]},
+            options={
+                "indexes": [models.Index(fields=["model", "-effective_from"], name="price_by_model")],
+            },
         ),
     ]

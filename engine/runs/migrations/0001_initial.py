@@ -10,9 +10,26 @@ import engine.access.models
 class Migration(migrations.Migration):
     initial = True
 
-    dependencies = [("access", "0001_initial"), migrations.swappable_dependency(settings.AUTH_USER_MODEL)]
+    dependencies = [
+        ("access", "0001_initial"),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+    ]
 
     operations = [
+        migrations.CreateModel(
+            name="Letter",
+            fields=[
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                ("address", models.TextField(db_index=True)),
+                ("is_signal", models.BooleanField()),
+                ("sender", models.TextField()),
+                ("variables", models.BinaryField()),
+                ("expires_at", models.DateTimeField()),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
         migrations.CreateModel(
             name="Reply",
             fields=[
@@ -39,7 +56,9 @@ class Migration(migrations.Migration):
                     models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, to="access.project"),
                 ),
             ],
-            options={"abstract": False},
+            options={
+                "abstract": False,
+            },
         ),
         migrations.CreateModel(
             name="Run",
@@ -66,6 +85,9 @@ class Migration(migrations.Migration):
                 ("started_by", models.TextField()),
                 ("started_at", models.DateTimeField()),
                 ("ended_at", models.DateTimeField(null=True)),
+                ("depth", models.IntegerField(default=0)),
+                ("business_key", models.BinaryField(null=True)),
+                ("business_digest", models.TextField(null=True)),
                 ("trace_parent", models.TextField(default="")),
                 ("sealed_key", models.BinaryField()),
                 ("state", models.JSONField(default=dict)),
@@ -76,6 +98,16 @@ class Migration(migrations.Migration):
                 ("calls", models.IntegerField(default=0)),
                 ("cost_usd", models.DecimalField(decimal_places=12, default=Decimal("0"), max_digits=30)),
                 ("unpriced_calls", models.IntegerField(default=0)),
+                (
+                    "parent",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        to="runs.run",
+                    ),
+                ),
                 (
                     "project",
                     models.ForeignKey(
@@ -103,6 +135,7 @@ class Migration(migrations.Migration):
                             ("OPEN", "Open"),
                             ("LOCKED", "Locked"),
                             ("AWAITING_APPROVAL", "Awaiting Approval"),
+                            ("AWAITING_CHILD", "Awaiting Child"),
                             ("FAILED", "Failed"),
                             ("COMPLETED", "Completed"),
                             ("BPMN_ERROR", "Bpmn Error"),
@@ -183,6 +216,7 @@ class Migration(migrations.Migration):
                 ("type", models.TextField()),
                 ("activity", models.TextField()),
                 ("details", models.JSONField()),
+                ("position", models.BigIntegerField(null=True)),
                 (
                     "project",
                     models.ForeignKey(
@@ -203,6 +237,72 @@ class Migration(migrations.Migration):
                         to="runs.run",
                     ),
                 ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Child",
+            fields=[
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                ("key", models.TextField()),
+                ("activity", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                ("index", models.IntegerField()),
+                (
+                    "state",
+                    models.TextField(
+                        choices=[
+                            ("QUEUED", "Queued"),
+                            ("STARTING", "Starting"),
+                            ("RUNNING", "Running"),
+                            ("ENDED", "Ended"),
+                            ("CLOSED", "Closed"),
+                        ]
+                    ),
+                ),
+                ("due_at", models.DateTimeField(null=True)),
+                ("driver", models.TextField()),
+                ("definition_id", models.UUIDField()),
+                ("max_depth", models.IntegerField(null=True)),
+                ("request", models.BinaryField()),
+                ("outputs", models.JSONField(null=True)),
+                ("result", models.BinaryField(null=True)),
+                ("call_id", models.UUIDField(null=True)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="access.project",
+                    ),
+                ),
+                ("run", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="runs.run")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Subscription",
+            fields=[
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                ("key", models.TextField()),
+                ("activity", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                ("label", models.TextField()),
+                ("address", models.TextField()),
+                ("name", models.TextField()),
+                ("is_signal", models.BooleanField()),
+                ("is_open", models.BooleanField(default=True)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="access.project",
+                    ),
+                ),
+                ("run", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="runs.run")),
             ],
         ),
         migrations.CreateModel(
@@ -235,6 +335,9 @@ class Migration(migrations.Migration):
                 ("reserved", models.JSONField(default=list)),
                 ("form_key", models.TextField(default="")),
                 ("call_id", models.UUIDField(null=True)),
+                ("signatures", models.IntegerField(default=1)),
+                ("signers", models.JSONField(default=list)),
+                ("answer", models.BinaryField(null=True)),
                 ("due_at", models.DateTimeField(null=True)),
                 ("escalated_at", models.DateTimeField(null=True)),
                 ("ended_at", models.DateTimeField(null=True)),
@@ -260,6 +363,32 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="File",
+            fields=[
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                ("key", models.TextField()),
+                ("activity", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                ("field", models.TextField()),
+                ("uploader_id", models.UUIDField()),
+                ("size", models.IntegerField()),
+                ("reference", models.BinaryField()),
+                ("attached", models.BooleanField(default=False)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="access.project",
+                    ),
+                ),
+                ("run", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="runs.run")),
+                ("task", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="runs.task")),
+            ],
+        ),
+        migrations.CreateModel(
             name="Timer",
             fields=[
                 ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
@@ -279,6 +408,24 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("run", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="runs.run")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Webhook",
+            fields=[
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                ("name", models.TextField()),
+                ("url", models.TextField()),
+                ("sealed_secret", models.BinaryField()),
+                ("types", models.JSONField()),
+                ("position", models.BigIntegerField()),
+                ("due_at", models.DateTimeField()),
+                ("failures", models.IntegerField(default=0)),
+                ("error", models.TextField(default="")),
+                (
+                    "project",
+                    models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, to="access.project"),
+                ),
             ],
         ),
         migrations.CreateModel(
@@ -306,11 +453,24 @@ class Migration(migrations.Migration):
                     models.UniqueConstraint(
                         fields=("principal", "project", "topic"), name="one_presence_per_topic", nulls_distinct=False
                     )
-                ]
+                ],
             },
         ),
         migrations.AddIndex(
-            model_name="run", index=models.Index(fields=["project", "status", "-id"], name="run_by_status")
+            model_name="run",
+            index=models.Index(fields=["project", "status", "-id"], name="run_by_status"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(condition=models.Q(("parent__isnull", False)), fields=["parent"], name="run_by_parent"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("business_digest__isnull", False)),
+                fields=["business_digest"],
+                name="run_by_business_key",
+            ),
         ),
         migrations.AddConstraint(
             model_name="run",
@@ -324,6 +484,18 @@ class Migration(migrations.Migration):
                     _connector="OR",
                 ),
                 name="run_ended_exactly_when_timed",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="run",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(
+                    ("business_digest__isnull", False),
+                    ("parent", None),
+                    ("status__in", ["ACTIVE", "SUSPENDED", "COMPLETED"]),
+                ),
+                fields=("business_digest", "driver", "definition_key"),
+                name="one_run_per_business_key",
             ),
         ),
         migrations.AddIndex(
@@ -350,10 +522,35 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddIndex(
-            model_name="task", index=models.Index(fields=["project", "status", "id"], name="task_by_status")
+            model_name="event",
+            index=models.Index(
+                condition=models.Q(("position__isnull", False)), fields=["position"], name="event_published"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="child",
+            index=models.Index(condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="child_due"),
+        ),
+        migrations.AddIndex(
+            model_name="subscription",
+            index=models.Index(
+                condition=models.Q(("is_open", True)), fields=["address", "created_at"], name="subscription_open"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(fields=["project", "status", "id"], name="task_by_status"),
+        ),
+        migrations.AddIndex(
+            model_name="file",
+            index=models.Index(condition=models.Q(("attached", False)), fields=["created_at"], name="file_pending"),
         ),
         migrations.AddIndex(
             model_name="timer",
             index=models.Index(condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="timer_due"),
+        ),
+        migrations.AddConstraint(
+            model_name="webhook",
+            constraint=models.UniqueConstraint(fields=("project", "name"), name="one_webhook_per_name"),
         ),
     ]

@@ -2,21 +2,20 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from engine.apl.problems import SCHEMA, VALIDATION, Path, Problem
-from engine.apl.shapes import Misshapen, Shape
-from engine.apl.yaml_text import Tree
+from engine.protocol.documents import yaml_text
+from engine.protocol.documents.problems import SCHEMA, VALIDATION, Path, Problem
+from engine.protocol.documents.shapes import Misshapen, Shape
+from engine.protocol.documents.yaml_text import Tree
 from engine.protocol.exact import Json
 from engine.protocol.suggest import did_you_mean
 
-if TYPE_CHECKING:
-    from engine.apl.tool_servers import ToolServer
-
 S = TypeVar("S", bound=Shape)
+D = TypeVar("D")
 Severity = Literal["ERROR", "WARNING"]
 
 _EXPECTED = {
@@ -34,10 +33,11 @@ _EXPECTED = {
 class Surroundings:
     """What a document may refer to. Away from a server this is not `complete`, and gaps only warn."""
 
-    tool_servers: Mapping[str, "ToolServer"] = field(default_factory=dict)
+    definitions: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # By kind, then by key.
     allows_model: Callable[[str], bool] = lambda model: True
     complete: bool = False
     allow_insecure_http: bool = False
+    scripts_allowed: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ class Checker:
     tree: Tree
     surroundings: Surroundings
     unknown_fields: Severity = "WARNING"
+    code: str = VALIDATION
+    key: str | None = None  # Of the process being checked.
     path: Path = ()
     node: str | None = None
     problems: list[Problem] = field(default_factory=list)
@@ -54,17 +56,21 @@ class Checker:
     def at(self, *path: str | int) -> "Checker":
         return replace(self, path=(*self.path, *path))
 
+    def known(self, kind: str) -> Mapping[str, Any]:
+        """The other documents of that kind, by key."""
+        return self.surroundings.definitions.get(kind, {})
+
     def report(self, severity: Severity, cause: str, remedy: str, code: str) -> None:
         line, column = self.tree.place(self.path)
-        self.problems.append(Problem(line, column, cause, remedy, severity, code, self.path, self.node))
+        self.problems.append(Problem(line, column, cause, remedy, severity, code or self.code, self.path, self.node))
 
-    def error(self, cause: str, remedy: str, code: str = VALIDATION) -> None:
+    def error(self, cause: str, remedy: str, code: str = "") -> None:
         self.report("ERROR", cause, remedy, code)
 
-    def warn(self, cause: str, remedy: str, code: str = VALIDATION) -> None:
+    def warn(self, cause: str, remedy: str, code: str = "") -> None:
         self.report("WARNING", cause, remedy, code)
 
-    def missing(self, cause: str, remedy: str, code: str = VALIDATION) -> None:
+    def missing(self, cause: str, remedy: str, code: str = "") -> None:
         """Something outside the document was not found."""
         self.report("ERROR" if self.surroundings.complete else "WARNING", cause, remedy, code)
 
@@ -97,3 +103,10 @@ class Checker:
             return f"{subject} cannot be '{str(error['input'])[:80]}'.", f"Use {context['expected']}."
         rule = error["msg"].partition("should ")[2].replace(" after validation", "") or error["msg"]
         return f"{subject} is out of range.", f"It must {rule}."
+
+
+def load(source: str, check: Callable[[Checker], D | None]) -> D:
+    """Read a stored document. It passed the checks of its day, and is not held to newer ones."""
+    definition = check(Checker(yaml_text.read(source), Surroundings()))
+    assert definition is not None
+    return definition

@@ -13,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
     ValidationInfo,
     WithJsonSchema,
     model_validator,
@@ -61,6 +62,9 @@ class Matching:
             raise Misshapen(f"cannot be '{value[:80]}'", self.remedy)
         return value
 
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return handler(schema) | {"pattern": f"^(?:{self.pattern})$"}
+
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         return AfterValidator(self.check).__get_pydantic_core_schema__(source, handler)
 
@@ -79,16 +83,25 @@ def _as_duration(value: Any) -> timedelta:
             "is not a duration", "Write days, hours, minutes and seconds in ISO 8601, such as P2D, PT90M or P1DT12H."
         )
     days, hours, minutes, seconds = (float(part or 0) for part in found.groups())
-    duration = timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
-    if not timedelta(seconds=1) <= duration <= timedelta(days=365):
-        raise Misshapen("is out of range", "Use a duration from PT1S to P365D.")
-    return duration
+    return timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
+
+
+def _lasting(shortest: timedelta, longest: timedelta, remedy: str) -> AfterValidator:
+    def check(duration: timedelta) -> timedelta:
+        if not shortest <= duration <= longest:
+            raise Misshapen("is out of range", remedy)
+        return duration
+
+    return AfterValidator(check)
 
 
 IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
 
 Number = Annotated[Decimal, BeforeValidator(_as_decimal), WithJsonSchema({"type": "number"})]
 Hours = Annotated[Number, Field(gt=0, le=8760)]
-Duration = Annotated[timedelta, BeforeValidator(_as_duration), WithJsonSchema({"type": "string"})]
+_Span = Annotated[timedelta, BeforeValidator(_as_duration), WithJsonSchema({"type": "string", "pattern": "^[Pp]"})]
+Duration = Annotated[_Span, _lasting(timedelta(seconds=1), timedelta(days=365), "Use a duration from PT1S to P365D.")]
+Delay = Annotated[_Span, _lasting(timedelta(0), timedelta(days=36_500), "Use a duration up to P36500D.")]
+OutcomeName = Annotated[str, Matching(r"[a-z][a-z0-9_]{0,31}", "Use up to 32 lowercase letters, digits and _.")]
 Identifier = Annotated[str, Matching(IDENTIFIER, "Use letters, digits and _, and do not start with a digit.")]
 Name = Annotated[str, Matching(r"\S(.{0,198}\S)?", "Use one line of 1 to 200 characters.")]

@@ -13,8 +13,8 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
-from engine.apl.problems import Path, Unreadable
 from engine.protocol import exact
+from engine.protocol.documents.problems import Path, Unreadable
 
 MAX_VALUES = 50_000
 
@@ -165,7 +165,8 @@ class _Builder:
 
 
 def _scalar(event: events.ScalarEvent) -> Any:
-    text: str = event.value
+    # JSON writes an emoji as a pair of escapes, which YAML leaves as two halves.
+    text: str = event.value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
     if text != exact.printable(text):
         raise _refuse(event, "This text holds NUL or half a surrogate pair.", "Write the character itself.")
     if event.style or event.tag:

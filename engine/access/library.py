@@ -1,0 +1,71 @@
+"""A project's deployed documents. A version is never changed, and the highest one of a key is live."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, TypeVar
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from engine.access import clock
+from engine.access.models import Principal, Version
+from engine.protocol.documents.checking import Checker, load
+from engine.protocol.errors import NotFound
+from engine.protocol.suggest import did_you_mean
+
+D = TypeVar("D")
+
+
+def every(project_id: UUID, kind: str, key: str) -> QuerySet[Version]:
+    """Newest first."""
+    return Version.objects.filter(project_id=project_id, kind=kind, key=key).order_by("-version")
+
+
+def live(project_id: UUID, kind: str) -> QuerySet[Version]:
+    return Version.objects.filter(project_id=project_id, kind=kind).order_by("key", "-version").distinct("key")
+
+
+def live_id(project_id: UUID, kind: str, key: str) -> UUID:
+    version_id = every(project_id, kind, key).values_list("id", flat=True).first()
+    if version_id is None:
+        hint = did_you_mean(key, live(project_id, kind).values_list("key", flat=True), "Deploy it first.")
+        raise NotFound(f"There is no {kind.replace('-', ' ')} '{key[:200]}'. {hint}")
+    return version_id
+
+
+@lru_cache(maxsize=2048)
+def _loaded(version_id: UUID, check: Callable[[Checker], Any]) -> tuple[Version, Any]:
+    version = Version.objects.get(id=version_id)
+    return version, load(version.source, check)
+
+
+def loaded(version_id: UUID | str, check: Callable[[Checker], D | None]) -> tuple[Version, D]:
+    return _loaded(UUID(str(version_id)), check)
+
+
+class Live(Mapping[str, Any]):
+    """The live definitions of one kind, read only when asked for. It remembers which were."""
+
+    def __init__(self, project_id: UUID, kind: str, check: Callable[[Checker], Any]) -> None:
+        self._ids, self._check = dict(live(project_id, kind).values_list("key", "id")), check
+        self.used: dict[str, str] = {}
+
+    def __getitem__(self, key: str) -> Any:
+        self.used[key] = str(self._ids[key])
+        return loaded(self._ids[key], self._check)[1]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._ids)
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+
+def store(actor: Principal, new: Version) -> tuple[Version, bool]:
+    """The live version, and whether it is `new`. Needs the project's lock."""
+    latest = every(new.project_id, new.kind, new.key).first()
+    if latest and (latest.source, latest.frozen) == (new.source, new.frozen):
+        return latest, False
+    new.version, new.deployed_by, new.created_at = latest.version + 1 if latest else 1, actor.name, clock.now()
+    new.save(force_insert=True)
+    return new, True

@@ -1,0 +1,99 @@
+"""Signed webhooks: those that Rulith sends, and those that start a process."""
+
+from typing import Annotated
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse
+from ninja import Router
+from pydantic import Field
+
+from engine.access.permissions import May, authorize
+from engine.api.plumbing import actor, project, router, secret_response
+from engine.processes import driver, triggers
+from engine.protocol import exact
+from engine.protocol.errors import InvalidRequest
+from engine.protocol.wire import Label, Message
+from engine.runs import replies
+from engine.runs.models import Webhook
+from engine.service import webhooks
+
+routes = router("Webhooks", replayable=False)
+signed = Router(tags=["Webhooks"], auth=None)
+
+
+class Receiver(Message):
+    url: Annotated[str, Field(max_length=2048)]
+    event_types: Annotated[list[Label], Field(max_length=100)] = []
+
+
+@routes.get("/webhooks")
+def list_webhooks(request: HttpRequest) -> list[exact.Json]:
+    authorize(actor(request), May.CONFIGURE, project(request))
+    return [
+        {
+            "name": each.name,
+            "url": each.url,
+            "eventTypes": each.types,
+            "position": each.position,
+            "consecutiveFailures": each.failures,
+            "lastError": each.error or None,
+        }
+        for each in Webhook.objects.filter(project_id=project(request)).order_by("name")
+    ]
+
+
+@routes.put("/webhooks/{name}")
+def save_webhook(request: HttpRequest, name: str, body: Receiver) -> HttpResponse:
+    """Only a new one's answer has its `secret`. Saving a failing one again tries it at once."""
+    secret = webhooks.save(actor(request), project(request), name, body.url, body.event_types)
+    return secret_response({"name": name, "secret": secret})
+
+
+@routes.delete("/webhooks/{name}", response={204: None})
+def delete_webhook(request: HttpRequest, name: str) -> None:
+    webhooks.delete(actor(request), project(request), name)
+
+
+def _address(request: HttpRequest, trigger_id: UUID) -> str:
+    return request.build_absolute_uri(f"/api/v1/hooks/{trigger_id}")
+
+
+@routes.get("/processes/{key}/triggers")
+def get_triggers(request: HttpRequest, key: str) -> exact.Json:
+    authorize(actor(request), May.READ_DEFINITIONS, project(request))
+    trigger = triggers.of(project(request), key)
+    return {
+        "schedule": trigger.schedule or None,
+        "nextStartAt": trigger.due_at,
+        "lastFiredAt": trigger.fired_at,
+        "lastRefusal": trigger.refusal or None,
+        "webhookUrl": _address(request, trigger.id) if trigger.sealed_secret else None,
+    }
+
+
+@routes.post("/processes/{key}/webhook")
+def issue_secret(request: HttpRequest, key: str) -> HttpResponse:
+    """The address that starts this process, and a new secret to sign with. The earlier one stops working."""
+    trigger, secret = triggers.issue_secret(actor(request), project(request), key)
+    return secret_response({"url": _address(request, trigger.id), "secret": secret})
+
+
+@routes.delete("/processes/{key}/webhook", response={204: None})
+def revoke_secret(request: HttpRequest, key: str) -> None:
+    triggers.revoke_secret(actor(request), project(request), key)
+
+
+@signed.post("/hooks/{uuid:id}")
+def receive(request: HttpRequest, id: UUID) -> HttpResponse:
+    """Needs a signature and no token. The body is the variables. A repeated `webhook-id` gets the first answer."""
+    trigger, sender, message_id = triggers.signed_by(id, request.headers, request.body)
+
+    def start() -> tuple[int, bytes]:
+        variables = exact.parse(request.body or "{}")
+        if not isinstance(variables, dict):
+            raise InvalidRequest("The body must be a JSON object of variables.")
+        run = driver.start(sender, trigger.project_id, trigger.key, variables)
+        return 200, exact.dumps({"processInstanceId": run.id}).encode()
+
+    status, body = replies.once(sender, message_id, request.body, start)
+    return HttpResponse(body, status=status, content_type="application/json")

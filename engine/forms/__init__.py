@@ -1,0 +1,1 @@
+"""Forms for Tasks: their fields as Django checks them, and their uploads."""

@@ -1,0 +1,75 @@
+"""What a Task may be given as a file. Its type is read from its bytes, never from what the sender claims."""
+
+import mimetypes
+import re
+from fnmatch import fnmatch
+from pathlib import PurePosixPath
+from uuid import UUID
+
+import filetype
+
+from engine.access.models import Principal
+from engine.access.permissions import May, allowed, authorize
+from engine.apl.forms import MAX_FILE_BYTES, Form, FormField
+from engine.protocol import config
+from engine.protocol.documents.shapes import IDENTIFIER
+from engine.protocol.errors import FileRejected, InvalidRequest, NotFound
+from engine.protocol.exact import Json
+from engine.runs import files, tasks
+from engine.runs.models import File, Task
+
+_PROGRAMS = (b"MZ", b"\x7fELF", b"#!", b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
+_PROGRAM_SUFFIXES = {".exe", ".dll", ".com", ".scr", ".msi", ".bat", ".cmd", ".ps1", ".vbs", ".sh", ".jar", ".apk"}
+_types = mimetypes.MimeTypes()  # Python's own table, so that every host answers alike.
+
+
+def upload(actor: Principal, task: Task, form: Form | None, field_id: str, name: str, content: bytes) -> Json:
+    if refusal := tasks.obstacle(actor, task):
+        raise refusal
+    if not re.fullmatch(IDENTIFIER, field_id) or len(field_id) > 200 or task.kind != Task.Kind.USER:
+        raise InvalidRequest("Name the variable that is to hold the file, as 'field'. An approval takes no file.")
+    field = form.field(field_id) if form else FormField(id=field_id, type="file")
+    if field is None or field.type != "file":
+        raise InvalidRequest(f"This task's form has no file field '{field_id}'.")
+    name = PurePosixPath(name.replace("\\", "/")).name.strip()
+    limit = min(field.max_size, config.integer("FILES_MAX_FILE_BYTES", MAX_FILE_BYTES, 1, MAX_FILE_BYTES))
+    if not (0 < len(name) <= 255 and name.isprintable()):
+        raise FileRejected("A file's name is one line of 1 to 255 characters.", reason="name")
+    if not content:
+        raise FileRejected(f"{name} is empty.", reason="empty")
+    if len(content) > limit:
+        raise FileRejected(f"{name} has {len(content):,} bytes, and the limit is {limit:,}.", reason="size")
+    return files.store(actor, task, field.id, name, _content_type(field, name, content), content)
+
+
+def _content_type(field: FormField, name: str, content: bytes) -> str:
+    suffix, named = PurePosixPath(name).suffix.lower(), _types.guess_type(name)[0]
+    # "MZ" also starts ordinary text, and a program is never text.
+    if suffix in _PROGRAM_SUFFIXES or (content.startswith(_PROGRAMS) and (b"\0" in content or content[:2] == b"#!")):
+        raise FileRejected(f"{name} is a program, and those are not taken.", reason="executable")
+    found: str | None = filetype.guess_mime(content) if b"\0" in content[:8192] or named in files.READABLE else None
+    found = found or ("application/pdf" if content.startswith(b"%PDF-") else None)
+    if named in files.READABLE and found != named:
+        message = (
+            f"{name} is named as {named}, but holds {found or 'something else'}. Correct its name, or save it again."
+        )
+        raise FileRejected(message, reason="type_mismatch")
+    content_type = found or named or "application/octet-stream"
+    if field.accept and not any(each.lower() == suffix or fnmatch(content_type, each.lower()) for each in field.accept):
+        raise FileRejected(
+            f"{name} is {content_type}, and this field takes {', '.join(field.accept)}.", reason="accept"
+        )
+    return content_type
+
+
+def download(actor: Principal, project_id: UUID, file_id: UUID) -> tuple[Json, bytes]:
+    """For its uploader, for an operator, and for whoever has a Task in its Run."""
+    operator = allowed(actor, May.OPERATE)
+    authorize(actor, May.OPERATE if operator else May.DO_TASKS, project_id)
+    file = File.objects.filter(id=file_id, project_id=project_id).select_related("run").first()
+    if file and not (operator or file.uploader_id == actor.id):
+        mine = tasks.visible_to(actor, project_id).filter(run=file.run_id)
+        file = file if (mine if file.attached else mine.filter(id=file.task_id)).exists() else None
+    if file is None:
+        raise NotFound(f"There is no file {file_id} for you.")
+    return files.read(file)

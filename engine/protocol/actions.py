@@ -1,0 +1,56 @@
+"""What passes between the engine and a Tool Worker. No address, credential or Adapter ever does.
+
+A Tool Worker uses the ordinary `Engine`, on ACTION_TOPIC, with its Connection's key as the token:
+
+1. Each fetch carries the manifest's `PinnedTool`s. A Job's variables are an `ActionRequest`.
+2. `step` with STARTED asks for the right to send, and the gate answers it.
+3. `step` with COMPLETED and an `ActionResult`, or with FAILED if the Action certainly had no effect, ends the Job.
+   It is kept even when the lease is gone.
+4. If the outcome is unknown, the worker reports a deferred `Failure` instead, and the engine decides what follows.
+"""
+
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from pydantic import Field
+
+from engine.protocol.exact import Json
+from engine.protocol.wire import Message
+
+ACTION_TOPIC = "rulith:action"
+TOOL_ID = r"[a-z][a-z0-9_.-]{1,95}@[1-9][0-9]{0,8}"
+MANIFEST_DRIFT = "MANIFEST_DRIFT"  # The `details.reason` of a refused fetch.
+
+
+class SourcePolicy(Message):
+    """The portable part of a Source, from the Capability. The Worker enforces it, and may be stricter."""
+
+    type: Literal["db", "http", "mcp", "file", "compute", "device"]
+    access: Literal["read", "write"]
+    max_rows: Annotated[int, Field(ge=1)] | None = None  # Returned by a read, or changed by a write.
+    max_bytes: Annotated[int, Field(ge=1)] | None = None
+    timeout_ms: Annotated[int, Field(ge=1)] | None = None
+
+
+class Review(Message):
+    by: list[str]
+    arguments_digest: str  # `exact.digest` of the arguments that they saw.
+
+
+class ActionRequest(Message):
+    call_id: UUID
+    tool: str
+    digest: str  # As pinned.
+    source: str
+    effect: Literal["read", "write"]
+    arguments: Json
+    policy: SourcePolicy
+    idempotency_key: str  # The same for every sending of this call.
+    review: Review | None = None
+    fencing_number: int | None = None  # On an exclusive Connection; it only rises.
+
+
+class ActionResult(Message):
+    result: Any = None  # What the Action's `returns` calls `result`.
+    truncated: bool = False
+    error: str | None = None

@@ -1,0 +1,1 @@
+"""What documents of every kind share: YAML with positions, shapes, and problems reported all at once."""

@@ -1,0 +1,3 @@
+"""The names of the kinds of document."""
+
+PROCESS, TOOL_SERVER, FORM, CAPABILITY, AGENT = "process", "tool-server", "form", "capability", "agent"

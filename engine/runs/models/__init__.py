@@ -1,0 +1,45 @@
+"""A Run and what it owns. Binary fields are payloads, sealed under the Run's key.
+
+`key` is the driver's own handle on a piece of work; `activity` is what people call the place.
+"""
+
+from engine.runs.models.outside import Letter, Reply, Webhook
+from engine.runs.models.run import LIVE, Event, Owned, Run, Status
+from engine.runs.models.work import (
+    OPEN_TASK,
+    UNFINISHED_JOB,
+    Child,
+    File,
+    Incident,
+    Job,
+    JobState,
+    Subscription,
+    Task,
+    TaskStatus,
+    Timer,
+)
+from engine.runs.models.workers import Presence, Registration
+
+__all__ = [
+    "LIVE",
+    "OPEN_TASK",
+    "UNFINISHED_JOB",
+    "Child",
+    "Event",
+    "File",
+    "Incident",
+    "Job",
+    "JobState",
+    "Letter",
+    "Owned",
+    "Presence",
+    "Registration",
+    "Reply",
+    "Run",
+    "Status",
+    "Subscription",
+    "Task",
+    "TaskStatus",
+    "Timer",
+    "Webhook",
+]

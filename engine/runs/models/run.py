@@ -1,0 +1,104 @@
+"""A Run and its history."""
+
+from decimal import Decimal
+
+from django.db import models
+from django.db.models import Q
+
+from engine.access.models import Project, Row
+
+
+def project_field() -> "models.ForeignKey[Project, Project]":
+    # No constraint: checking one would make every command lock the same project row.
+    return models.ForeignKey(Project, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+")
+
+
+class Status(models.TextChoices):
+    ACTIVE = "ACTIVE"
+    SUSPENDED = "SUSPENDED"
+    COMPLETED = "COMPLETED"
+    FAILED = "FAILED"
+    CANCELLED = "CANCELLED"
+
+
+LIVE = [Status.ACTIVE, Status.SUSPENDED]
+HOLDS_BUSINESS_KEY = [*LIVE, Status.COMPLETED]
+
+
+class Run(Row):
+    project = project_field()
+    driver = models.TextField()
+    definition_id = models.UUIDField()
+    definition_key = models.TextField()
+    definition_name = models.TextField()
+    definition_version = models.IntegerField()
+    status = models.TextField(choices=Status, default=Status.ACTIVE)
+    started_by = models.TextField()
+    started_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True)
+    parent = models.ForeignKey("self", models.DO_NOTHING, null=True, db_constraint=False, db_index=False)
+    depth = models.IntegerField(default=0)
+    business_key = models.BinaryField(null=True)
+    business_digest = models.TextField(null=True)  # noqa: DJ001
+    trace_parent = models.TextField(default="")
+    sealed_key = models.BinaryField()
+    state = models.JSONField(default=dict)  # The driver's, and free of values.
+    variables = models.BinaryField()
+    note = models.BinaryField(null=True)  # Why a person ended it.
+    revision = models.BigIntegerField(default=0)  # Random, and new with every change to the Run or its rows.
+    events = models.IntegerField(default=0)
+    calls = models.IntegerField(default=0)
+    cost_usd = models.DecimalField(max_digits=30, decimal_places=12, default=Decimal(0))
+    unpriced_calls = models.IntegerField(default=0)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["project", "status", "-id"], name="run_by_status"),
+            models.Index(fields=["parent"], condition=Q(parent__isnull=False), name="run_by_parent"),
+            models.Index(
+                fields=["business_digest"], condition=Q(business_digest__isnull=False), name="run_by_business_key"
+            ),
+        ]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(status__in=LIVE, ended_at=None) | (~Q(status__in=LIVE) & ~Q(ended_at=None)),
+                name="run_ended_exactly_when_timed",
+            ),
+            models.UniqueConstraint(
+                fields=["business_digest", "driver", "definition_key"],
+                condition=Q(business_digest__isnull=False, parent=None, status__in=HOLDS_BUSINESS_KEY),
+                name="one_run_per_business_key",
+            ),
+        ]
+
+
+class Owned(Row):
+    """Changed only under the lock of its Run."""
+
+    project = project_field()
+    run = models.ForeignKey(Run, models.CASCADE)
+    key = models.TextField()
+    activity = models.TextField()
+    created_at = models.DateTimeField()
+
+    class Meta:
+        abstract = True
+
+
+class Event(models.Model):
+    """History: numbered per Run without gaps, holding names, ids and keyed digests but no values."""
+
+    pk = models.CompositePrimaryKey("run", "number")
+    run = models.ForeignKey(Run, models.CASCADE, db_constraint=False, db_index=False, related_name="history")
+    number = models.IntegerField()
+    project = project_field()
+    at = models.DateTimeField()
+    actor = models.TextField()
+    type = models.TextField()
+    activity = models.TextField()
+    details = models.JSONField()
+    # History is also the outbox. 0 waits for its place in the stream, and None is not published.
+    position = models.BigIntegerField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["position"], condition=Q(position__isnull=False), name="event_published")]

@@ -1,0 +1,168 @@
+"""What a Run owns, and waits for."""
+
+from django.db import models
+from django.db.models import Q
+
+from engine.access.models import Principal
+from engine.runs.models.run import Owned
+
+
+class JobState(models.TextChoices):
+    OPEN = "OPEN"
+    LOCKED = "LOCKED"
+    AWAITING_APPROVAL = "AWAITING_APPROVAL"
+    AWAITING_CHILD = "AWAITING_CHILD"
+    FAILED = "FAILED"  # Stopped by an Incident; a retry opens it again.
+    COMPLETED = "COMPLETED"
+    BPMN_ERROR = "BPMN_ERROR"
+    CANCELLED = "CANCELLED"
+
+
+UNFINISHED_JOB = [JobState.OPEN, JobState.LOCKED, JobState.AWAITING_APPROVAL, JobState.AWAITING_CHILD, JobState.FAILED]
+
+
+class Job(Owned):
+    topic = models.TextField()
+    state = models.TextField(choices=JobState, default=JobState.OPEN)
+    # When it can next be claimed: the end of a delay if OPEN, of the lease if LOCKED.
+    due_at = models.DateTimeField(null=True)
+    lease = models.IntegerField(default=0)
+    worker_id = models.TextField(default="")
+    holder_id = models.UUIDField(null=True)
+    reports = models.JSONField(default=dict)  # The kind of report that ended each lease, by number.
+    max_attempts = models.IntegerField()
+    backoff_ms = models.IntegerField()
+    attempt = models.IntegerField(default=1)
+    retries = models.IntegerField()
+    deferrals = models.IntegerField(default=0)
+    error = models.BinaryField(null=True)  # The latest failure's message and stack trace.
+    model = models.TextField(default="")
+    agent = models.JSONField(null=True)  # The latest attempt's metadata.
+    tally = models.JSONField(null=True)  # The journal's; set on Jobs that make Calls.
+
+    class Meta:
+        indexes = [models.Index(fields=["topic", "due_at"], condition=Q(due_at__isnull=False), name="job_due")]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(state__in=["OPEN", "LOCKED"], due_at__isnull=False)
+                | (~Q(state__in=["OPEN", "LOCKED"]) & Q(due_at=None)),
+                name="job_due_exactly_when_claimable",
+            )
+        ]
+
+
+class Timer(Owned):
+    name = models.TextField()
+    due_at = models.DateTimeField(null=True)  # None once fired or withdrawn.
+
+    class Meta:
+        indexes = [models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="timer_due")]
+
+
+class TaskStatus(models.TextChoices):
+    AVAILABLE = "AVAILABLE"
+    CLAIMED = "CLAIMED"
+    COMPLETED = "COMPLETED"
+    FAILED = "FAILED"
+    CANCELLED = "CANCELLED"
+
+
+OPEN_TASK = [TaskStatus.AVAILABLE, TaskStatus.CLAIMED]
+
+
+class Task(Owned):
+    class Kind(models.TextChoices):
+        USER = "USER"
+        TOOL_APPROVAL = "TOOL_APPROVAL"
+
+    kind = models.TextField(choices=Kind, default=Kind.USER)
+    name = models.TextField()
+    status = models.TextField(choices=TaskStatus, default=TaskStatus.AVAILABLE)
+    groups = models.JSONField()
+    assignee = models.ForeignKey(Principal, models.PROTECT, null=True)
+    outcomes = models.JSONField(default=list)  # Pairs of a name and whether it needs a comment.
+    reserved = models.JSONField(default=list)
+    form_key = models.TextField(default="")
+    call_id = models.UUIDField(null=True)  # What an approval is about.
+    signatures = models.IntegerField(default=1)  # How many people must give the same answer.
+    signers = models.JSONField(default=list)  # The names of those who have.
+    answer = models.BinaryField(null=True)  # The variables that they signed.
+    due_at = models.DateTimeField(null=True)
+    escalated_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+    outcome = models.TextField(default="")
+    comment = models.BinaryField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["project", "status", "id"], name="task_by_status")]
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in OPEN_TASK
+
+
+class Incident(Owned):
+    type = models.TextField()
+    code = models.TextField(default="")
+    message = models.BinaryField()
+    job = models.ForeignKey(Job, models.CASCADE, null=True)
+    call_id = models.UUIDField(null=True)
+    details = models.JSONField(default=dict)  # Ids and digests only.
+    # A question about the real world stays open when its work is withdrawn.
+    outlives_work = models.BooleanField(default=False)
+    resolved_at = models.DateTimeField(null=True)
+    resolution = models.TextField(default="")
+    note = models.BinaryField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["project", "id"], condition=Q(resolved_at=None), name="incident_open")]
+
+
+class Child(Owned):
+    """Another Run, which this one waits for and whose id it shares. That Run sets `due_at` as it ends."""
+
+    class State(models.TextChoices):
+        QUEUED = "QUEUED"  # Behind its siblings.
+        STARTING = "STARTING"  # Left to the sweeper, since one command starts only so many Runs.
+        RUNNING = "RUNNING"
+        ENDED = "ENDED"
+        CLOSED = "CLOSED"  # Its result has been used, or is no longer wanted.
+
+    index = models.IntegerField()
+    state = models.TextField(choices=State)
+    due_at = models.DateTimeField(null=True)
+    driver = models.TextField()
+    definition_id = models.UUIDField()
+    max_depth = models.IntegerField(null=True)
+    request = models.BinaryField()
+    outputs = models.JSONField(null=True)  # The variables that come back; None for all.
+    result = models.BinaryField(null=True)
+    call_id = models.UUIDField(null=True)  # The delegation that asked for it.
+
+    class Meta:
+        indexes = [models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="child_due")]
+
+
+class Subscription(Owned):
+    label = models.TextField()
+    address = models.TextField()  # See `Letter`.
+    name = models.TextField()
+    is_signal = models.BooleanField()
+    is_open = models.BooleanField(default=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["address", "created_at"], condition=Q(is_open=True), name="subscription_open")]
+
+
+class File(Owned):
+    """An upload. Its bytes are in Django's storage, sealed like any payload."""
+
+    task = models.ForeignKey(Task, models.CASCADE)
+    field = models.TextField()
+    uploader_id = models.UUIDField()
+    size = models.IntegerField()
+    reference = models.BinaryField()  # What a variable holds for it: name, type and digest.
+    attached = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = [models.Index(fields=["created_at"], condition=Q(attached=False), name="file_pending")]

@@ -1,0 +1,50 @@
+"""A new Run, and the business key by which it is found and a second one is refused."""
+
+from uuid import UUID
+
+from django.db.models import Q
+
+from engine.access import sealing
+from engine.protocol.errors import Duplicate, InvalidRequest
+from engine.runs import rows
+from engine.runs.models import Run
+from engine.runs.models.run import HOLDS_BUSINESS_KEY
+from engine.runs.unit import Command, Unit
+
+MAX_BUSINESS_KEY = 255
+
+
+def _digest(project_id: UUID, business_key: str) -> str:
+    return sealing.keyed_digest("business key", project_id, business_key.strip())
+
+
+def with_business_key(project_id: UUID, business_key: str) -> Q:
+    return Q(business_digest=_digest(project_id, business_key))
+
+
+def create(tx: Command, run: Run, business_key: str | None) -> Unit:
+    """A child takes its parent's key instead, so that one search finds all the work on it."""
+    if run.parent_id:
+        parent = tx.units[run.parent_id]
+        business_key, run.business_digest = parent.payloads.open(parent.run.business_key), parent.run.business_digest
+    elif business_key := (business_key or "").strip():
+        _reserve(run, business_key)
+    unit = tx.create(run)
+    run.business_key = unit.payloads.seal(business_key) if business_key else None
+    return unit
+
+
+def _reserve(run: Run, business_key: str) -> None:
+    if len(business_key) > MAX_BUSINESS_KEY or not business_key.isprintable():
+        raise InvalidRequest(f"A business key is one line of up to {MAX_BUSINESS_KEY} characters.")
+    run.business_digest = _digest(run.project_id, business_key)
+    rows.lock_name(run.business_digest)  # A twin waits here, and then finds this Run.
+    twins = Run.objects.filter(
+        business_digest=run.business_digest, driver=run.driver, definition_key=run.definition_key
+    )
+    if twin := twins.filter(parent=None, status__in=HOLDS_BUSINESS_KEY).values_list("id", flat=True).first():
+        raise Duplicate(
+            f"The run {twin} of '{run.definition_key}' already has this business key. "
+            "A key is free again only once its run has failed or been cancelled.",
+            processInstanceId=twin,
+        )

@@ -1,0 +1,96 @@
+"""Outbound webhooks: each is a reader of the event stream that keeps its place in the database.
+
+An event is sent at least once, and in order. One that is refused is tried again and holds up those behind it,
+so a receiver that was down for a day misses nothing.
+"""
+
+import re
+from datetime import timedelta
+from uuid import UUID
+
+import httpx
+from django.db.models import Exists, OuterRef
+
+from engine.access import clock, sealing
+from engine.access.models import Principal
+from engine.access.permissions import May, authorize
+from engine.apl.tool_servers import CREDENTIAL_NAME, url_fault
+from engine.protocol import config, exact, signatures
+from engine.protocol.errors import InvalidRequest
+from engine.runs import outbox
+from engine.runs.models import Event, Webhook
+from engine.service.local import borrowed_connection
+
+MAX_WEBHOOKS = 20
+TIMEOUT_SECONDS = 10
+LEASE, LONGEST_PAUSE = timedelta(seconds=60), timedelta(minutes=15)
+
+
+def save(actor: Principal, project_id: UUID, name: str, url: str, types: list[str]) -> str | None:
+    """A new webhook starts with the next event, and its secret is returned this once. A changed one keeps both."""
+    authorize(actor, May.CONFIGURE, project_id)
+    if not re.fullmatch(CREDENTIAL_NAME.pattern, name):
+        raise InvalidRequest(f"A webhook cannot be called {name[:80]!r}. {CREDENTIAL_NAME.remedy}")
+    if fault := url_fault(url, config.flag("TOOLS_ALLOW_INSECURE_HTTP", False)):
+        raise InvalidRequest(" ".join(fault))
+    saved = Webhook.objects.filter(project_id=project_id)
+    fields = {"url": url, "types": [each.upper() for each in types], "due_at": clock.now(), "failures": 0, "error": ""}
+    if saved.filter(name=name).update(**fields):
+        return None
+    if saved.count() >= MAX_WEBHOOKS:
+        raise InvalidRequest(f"A project has up to {MAX_WEBHOOKS} webhooks. Delete one first.")
+    outbox.publish()
+    webhook, secret = (
+        Webhook(project_id=project_id, name=name, position=outbox.latest(), **fields),
+        signatures.new_secret(),
+    )
+    webhook.sealed_secret = sealing.seal(secret.encode(), webhook.id.bytes)
+    webhook.save(force_insert=True)
+    return secret
+
+
+def delete(actor: Principal, project_id: UUID, name: str) -> None:
+    authorize(actor, May.CONFIGURE, project_id)
+    Webhook.objects.filter(project_id=project_id, name=name).delete()
+
+
+def claim_due() -> list[Webhook]:
+    """Those with something to send, each leased to the caller by moving its due time on."""
+    unsent = Event.objects.filter(project=OuterRef("project"), position__gt=OuterRef("position"))
+    return [each for each in Webhook.objects.filter(Exists(unsent), due_at__lte=clock.Now()) if _hold(each, LEASE)]
+
+
+def _hold(webhook: Webhook, span: timedelta, **changes: object) -> bool:
+    """False if it was changed, deleted or taken by another sweeper meanwhile."""
+    with borrowed_connection():
+        held, webhook.due_at = webhook.due_at, clock.now() + span
+        return bool(Webhook.objects.filter(id=webhook.id, due_at=held).update(due_at=webhook.due_at, **changes))
+
+
+def send(webhook: Webhook) -> None:
+    with borrowed_connection():
+        events = outbox.after(webhook.project_id, webhook.position)
+    with httpx.Client(timeout=TIMEOUT_SECONDS) as client:
+        for event in events:
+            if webhook.types and event["eventType"] not in webhook.types:
+                continue
+            if error := _post(client, webhook, event):
+                pause = min(LONGEST_PAUSE, timedelta(seconds=1 << min(webhook.failures, 20)))
+                _hold(webhook, pause, failures=webhook.failures + 1, error=error)
+                return
+            webhook.failures = 0
+            if not _hold(webhook, LEASE, position=event["position"], failures=0, error=""):
+                return
+    _hold(webhook, timedelta(0), position=events[-1]["position"] if events else webhook.position)
+
+
+def _post(client: httpx.Client, webhook: Webhook, event: exact.Json) -> str | None:
+    body, secret = exact.dumps(event).encode(), sealing.unseal(webhook.sealed_secret, webhook.id.bytes).decode()
+    with borrowed_connection():
+        headers = signatures.headers(secret, event["id"], clock.now(), body)
+    headers |= {"Content-Type": "application/json", "X-Abada-Event-Id": event["id"]}
+    try:
+        with client.stream("POST", webhook.url, content=body, headers=headers) as response:  # Its body is never read.
+            return None if response.is_success else f"The receiver answered {response.status_code}."
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        return f"The receiver did not answer ({type(error).__name__})."
