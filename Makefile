@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # The tests start Python some hundred times, and each start would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run install test pytest lint crash-matrix test-local-model bench pins
+.PHONY: run install test pytest lint crash-matrix corpus test-local-model bench pins
 
 run: install
 	@exec $(BIN)/rulith up $(ARGS)
@@ -27,6 +27,9 @@ lint: .venv/.test
 crash-matrix: .venv/.test
 	$(BIN)/pytest -n 2 -m slow tests/faults
 
+corpus: .venv/.test
+	$(BIN)/pytest -v tests/corpus --corpus="$(DIR)"
+
 test-local-model: .venv/.test
 	$(BIN)/python -m tests.support.local_model .local-model
 	$(BIN)/pytest -m slow tests/workers/test_local_model.py
@@ -34,6 +37,7 @@ test-local-model: .venv/.test
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.steps
 	$(BIN)/python -m benchmarks.in_flight
+	$(BIN)/python -m benchmarks.timers
 
 # Needs uv. The files hold versions and no addresses.
 pins:

@@ -20,6 +20,10 @@ hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis_settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--corpus", help="A folder of APL files for tests/corpus, in place of the starter's.")
+
+
 def pytest_collection_finish():
     """The libraries are a million objects that never die, and each full collection would walk them all."""
     gc.freeze()
@@ -66,6 +70,13 @@ def server_url(database_url):
     threading.Thread(target=server.serve_forever, daemon=True).start()
     yield f"http://127.0.0.1:{server.server_port}"
     server.shutdown()
+
+
+@pytest.fixture
+def file_store(settings, tmp_path):
+    store = {"BACKEND": "django.core.files.storage.FileSystemStorage", "OPTIONS": {"location": tmp_path / "files"}}
+    settings.STORAGES = settings.STORAGES | {"default": store}
+    return tmp_path / "files"
 
 
 @pytest.fixture

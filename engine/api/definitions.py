@@ -131,6 +131,7 @@ def get_form(request: HttpRequest, key: str) -> Json:
 @routes.get("/apl/schema")
 def schema(request: HttpRequest) -> HttpResponse:
     """JSON Schema of process documents, for editors."""
+    authorize(actor(request), May.READ_DEFINITIONS, project(request))
     tag = f'"{exact.digest(process_schema())}"'
     return get_conditional_response(request, etag=tag) or json_response(process_schema(), headers={"ETag": tag})
 

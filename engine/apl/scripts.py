@@ -23,6 +23,7 @@ _HARNESS = """
   const variables = JSON.parse(input), globals = JSON.parse(input), before = Object.create(null);
   const define = (on, key, value, enumerable) =>
     Object.defineProperty(on, key, {value, enumerable, writable: true, configurable: true});
+  for (const key of keys(globalThis)) define(globalThis, key, globalThis[key], false);
   for (const key of keys(variables)) before[key] = stringify(variables[key]);
   if (!("get" in before)) define(variables, "get", key => key in variables ? variables[key] : null, false);
   if (!("put" in before)) define(variables, "put", (key, value) => { define(variables, key, value, true); }, false);

@@ -30,6 +30,7 @@ from engine.runs.models import Child, Job, JobState, Owned, Run, Status, Subscri
 R = TypeVar("R", bound=Row)
 W = TypeVar("W", bound=Owned)
 T = TypeVar("T")
+Key = tuple[type[Row], UUID]
 
 SWEEPER_TOPIC = "rulith:sweeper"
 ROWS_PER_STATEMENT = 16
@@ -44,6 +45,11 @@ UNPUBLISHED = frozenset(
 _revisions = SystemRandom()
 # By Job: its Run, itself, the Run's keys, the database's time then, and this host's.
 _remembered: dict[UUID, tuple[Run, Job, payloads.Payloads, datetime, float]] = {}
+
+
+def _key(row: Row) -> Key:
+    """The id alone will not do, since a Child shares it with its Run."""
+    return type(row), row.id
 
 
 class _NeedsLock(BaseException):
@@ -143,8 +149,8 @@ class Unit:
 
     def __init__(self, tx: Command, run: Run, now: datetime, *, new: bool) -> None:
         self.tx, self.run, self.now, self.read_at = tx, run, now, time.monotonic()
-        self._rows: dict[UUID, Row] = {run.id: run}
-        self._saved: dict[UUID, rows.Values] = {} if new else {run.id: rows.table(Run).values(run)}
+        self._rows: dict[Key, Row] = {_key(run): run}
+        self._saved: dict[Key, rows.Values] = {} if new else {_key(run): rows.table(Run).values(run)}
         self._events: list[Json] = []
         self._variables: Json | None = None
 
@@ -189,14 +195,14 @@ class Unit:
             created_at=self.now,
             **fields,
         )
-        self._rows[row.id] = row
+        self._rows[_key(row)] = row
         return row
 
     def track(self, row: R) -> R:
-        if row.id not in self._rows:
-            self._rows[row.id] = row
-            self._saved[row.id] = rows.table(type(row)).values(row)
-        return cast(R, self._rows[row.id])
+        if (key := _key(row)) not in self._rows:
+            self._rows[key] = row
+            self._saved[key] = rows.table(type(row)).values(row)
+        return cast(R, self._rows[key])
 
     def touched(self, model: type[W]) -> list[W]:
         return [row for row in self._rows.values() if isinstance(row, model)]
@@ -211,12 +217,12 @@ class Unit:
 
     def get(self, model: type[W], row_id: UUID | None) -> W:
         assert row_id is not None
-        return cast(W, self._rows.get(row_id)) or self.find(model, id=row_id)[0]
+        return cast(W, self._rows.get((model, row_id))) or self.find(model, id=row_id)[0]
 
     def flush(self, *, locked: bool = True) -> None:
         changed: list[rows.Change] = [
-            (row, self._saved.get(id))
-            for id, row in self._rows.items()
+            (row, self._saved.get(key))
+            for key, row in self._rows.items()
             if row is not self.run and self._is_changed(row)
         ]
         if locked and not (changed or self._events or self._is_changed(self.run)):
@@ -242,14 +248,14 @@ class Unit:
         }
         events, expected = [common | event for event in self._events], None if locked else (self.run.revision, self.now)
         self.run.revision = _revisions.getrandbits(63)
-        first = [(self.run, self._saved.get(self.run.id)), *changed[:ROWS_PER_STATEMENT]]
+        first = [(self.run, self._saved.get(_key(self.run))), *changed[:ROWS_PER_STATEMENT]]
         if not rows.write(first, events, topics, expected):
             raise _NeedsLock
         for start in range(ROWS_PER_STATEMENT, len(changed), ROWS_PER_STATEMENT):
             rows.write(changed[start : start + ROWS_PER_STATEMENT], [], set(), None)
 
     def _is_changed(self, row: Row) -> bool:
-        return rows.table(type(row)).values(row) != self._saved.get(row.id)
+        return rows.table(type(row)).values(row) != self._saved.get(_key(row))
 
     def remember(self) -> None:
         """Keep what was just committed, for the report that will end each lease in it."""

@@ -86,7 +86,7 @@ def _print_problems(path: Path, problems: list[exact.Json]) -> None:
 
 def validate(paths: Paths, as_json: AsJson = False) -> None:
     """Check documents, with no server. Exits with 1 if any has an error."""
-    checked = _check(paths, for_a_server=False)
+    checked = dict(sorted(_check(paths, for_a_server=False).items()))
     problems = {path: [problem.to_wire() for problem in document.problems] for path, document in checked.items()}
     if as_json:
         print(

@@ -11,7 +11,12 @@ import pytest
 from engine.access.models import DEFAULT_PROJECT, Project
 from tests.support.documents import human, process, tool_server
 
-OPEN_TO_ALL = {"/api/actuator/health/liveness", "/api/actuator/health/readiness", "/api/v1/info"}
+OPEN_TO_ALL = {
+    "/api/v1/hooks/{id}",  # Signed instead.
+    "/api/actuator/health/liveness",
+    "/api/actuator/health/readiness",
+    "/api/v1/info",
+}
 
 
 def operations(world):
@@ -22,7 +27,7 @@ def operations(world):
 
 
 def filled(path):
-    return re.sub(r"\{\w+\}", str(uuid4()), path.replace("{project}", str(DEFAULT_PROJECT)))
+    return re.sub(r"\{\w+\}", str(uuid4()), path.replace("{project}", str(DEFAULT_PROJECT)).replace("{number}", "1"))
 
 
 def test_every_route_but_the_probes_needs_a_token(world):
@@ -61,8 +66,14 @@ def test_a_token_with_no_role_can_do_nothing(world):
         "sequence": 1,
         "state": "STARTED",
         "request": {},
+        "messageName": "m",
+        "signalName": "s",
+        "correlationKey": "k",
+        "comment": "c",
+        "url": "https://example.com",
+        "processId": "p",
     }
-    query = {"taskId": str(uuid4()), "processId": "p", "workerId": "w", "model": "m"}
+    query = {"taskId": str(uuid4()), "processId": "p", "workerId": "w", "model": "m", "field": "f", "name": "n"}
     for method, path, _ in operations(world):
         given = {"body": body | ({"kind": "MODEL_CALL"} if path.endswith("/steps") else {})}
         given = {"files": {"file": "x"}} if path.endswith("/deploy") else given

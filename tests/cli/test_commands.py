@@ -71,15 +71,20 @@ def test_start_reads_a_file_as_windows_saves_it_and_waits_for_the_end(world):
 
 
 def test_start_prints_the_id_and_a_wait_ends_at_an_incident(world):
-    world.deploy(process({"id": "if", "type": "condition", "rules": [{"if": "late", "then": "done"}]}))
+    condition = {"id": "if", "type": "condition", "rules": [{"if": "late", "then": "done"}]}
+    world.deploy(process(condition))
     assert (
         Instance(world.api, world.rulith("start", "flow", "--input", '{"late": true}').stdout.strip()).status
         == "COMPLETED"
     )
 
-    stopped = world.rulith("start", "flow", "--wait", "--json")
-    assert (stopped.returncode, json.loads(stopped.stdout)["status"]) == (1, "RUNNING")
-    assert "there is no variable late" in stopped.stderr
+    refused = world.rulith("start", "flow")
+    assert (refused.returncode, refused.stdout, "there is no variable late" in refused.stderr) == (1, "", True)
+
+    world.deploy(process({"id": "nap", "type": "timer", "duration": "PT1S", "next": "if"}, condition))
+    waiting = world.spawn("start", "flow", "--wait", "--json", env=world.environment())
+    wait_until(lambda: world.advance(1) or waiting.poll() is not None)
+    assert (waiting.returncode, "there is no variable late" in waiting.log.read_text()) == (1, True)
 
 
 @pytest.mark.parametrize(

@@ -160,3 +160,36 @@ def test_a_provider_is_saved_only_once_its_key_works(world, tab):
 
     expect(tab.get_by_role("region", name="OpenAI")).to_contain_text("Saved here")
     assert (len(server.asked), MODEL_KEY in tab.content()) == (1, False)
+
+
+def test_a_form_shows_what_applies_keeps_an_upload_through_a_mistake_and_stores_exact_values(tab, world, file_store):
+    world.form(
+        {"id": "intro", "type": "markdown", "text": "**Check** <script>alert(1)</script>"},
+        {"id": "total", "type": "currency", "currency": "EUR", "label": "Total", "required": True, "max": 100},
+        {"id": "odd", "type": "boolean", "label": "Something is odd"},
+        {"id": "why", "type": "textarea", "label": "Why", "required": True, "visible_when": "odd == true"},
+        {"id": "scan", "type": "file", "label": "Scan", "accept": ".pdf", "required": True},
+    )
+    run = world.run(human(formKey="details"))
+    tab.goto(world.url + link_for(*REVIEWER))
+    expect(tab.locator(".markup")).to_have_text("Check <script>alert(1)</script>")
+    expect(tab.get_by_label("Why")).to_be_hidden()
+
+    tab.get_by_label("Something is odd").check()
+    tab.get_by_label("Why").fill("Two dates")
+    tab.get_by_label("Total").fill("19.999")
+    tab.get_by_label("Scan").set_input_files({"name": "reçu.pdf", "mimeType": "application/pdf", "buffer": b"%PDF-1.4"})
+    press(tab, "Complete")
+    expect(tab.locator(".fault")).to_contain_text("decimal")
+    expect(tab.get_by_role("radio", name="reçu.pdf")).to_be_checked()
+    tab.get_by_label("Total").fill("19.90")
+    press(tab, "Complete")
+
+    tab.wait_for_timeout(1500)
+    tab.screenshot(path="/tmp/form.png")
+    expect(tab.get_by_text("You completed")).to_be_visible(timeout=100)
+    assert [str(run.variables["total"]), run.variables["why"], run.variables["scan"]["size"]] == [
+        "19.90",
+        "Two dates",
+        8,
+    ]

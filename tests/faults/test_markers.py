@@ -123,7 +123,11 @@ class Installation:
         """Every GET route that takes no parameter, and those of each instance and job."""
         ids = {"instances": [run.id for run in runs], "jobs": [job["jobId"] for job in self.api.get("/jobs")]}
         for path, methods in self.api.get(f"{self.url}/api/openapi.json")["paths"].items():
-            if "get" in methods and (route := re.fullmatch(r"/api/v1/([^{]*?)(/{id}[^{]*)?", path)):
+            if (
+                "get" in methods
+                and not path.endswith("/stream")
+                and (route := re.fullmatch(r"/api/v1/([^{]*?)(/{id}[^{]*)?", path))
+            ):
                 for id in ids.get(route[1], []) if route[2] else [None]:
                     self.api.send("GET", self.url + path.format(id=id))
 

@@ -10,6 +10,8 @@ from engine.runs import sweeper
 from tests.support import vendors
 from tests.support.documents import agent, human
 
+pytestmark = pytest.mark.usefixtures("file_store")
+
 PDF = b"%PDF-1.4\nan invoice marker"
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR picture"
 
@@ -88,7 +90,7 @@ def test_a_model_is_shown_the_files_and_the_journal_only_names_them(either, kind
 
     either.work()
 
-    sent = str(model.requests[0].body).replace("-", "+").replace("_", "/")
+    sent = str(model.asked[0].body).replace("-", "+").replace("_", "/")
     assert run.status == "COMPLETED"
     for content in (PDF, PNG):
         assert base64.b64encode(content).decode() in sent
@@ -115,4 +117,4 @@ def test_files_that_cannot_be_given_end_the_step_before_any_model_call(world, fi
 
     world.work()
 
-    assert (run.variables["agent_error_code"], model.requests) == (f"AGENT_FILE_{code}", [])
+    assert (run.variables["agent_error_code"], model.asked) == (f"AGENT_FILE_{code}", [])

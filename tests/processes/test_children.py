@@ -149,7 +149,7 @@ def test_more_children_than_one_command_starts_still_all_run(world):
 
 
 def delegating(world, arguments, **delegate):
-    model = world.model(vendors.turns(vendors.call("delegate_payout", **arguments), vendors.say("Done.")))
+    model = world.model(vendors.turns(vendors.call(("delegate__payout", arguments)), vendors.say("Done.")))
     return model, world.run(agent(delegates=[{"process": "payout", "outputs": ["paid"], **delegate}]))
 
 
@@ -163,8 +163,8 @@ def test_an_agent_waits_for_its_delegate_without_a_lease_and_reads_only_its_outp
     either.advance()
     either.work()
 
-    told = str(model.requests[-1])
-    assert (run.status, len(model.requests), "yes" in told, "hidden" in told) == ("COMPLETED", 2, True, False)
+    told = str(model.asked[-1].results)
+    assert (run.status, len(model.asked), "yes" in told, "hidden" in told) == ("COMPLETED", 2, True, False)
 
 
 @pytest.mark.parametrize(("outcome", "children"), [("approve", 1), ("reject", 0)])
@@ -184,7 +184,7 @@ def test_a_delegate_called_wrongly_is_an_error_for_the_model(world):
 
     world.work()
 
-    assert (run.status, run.children, "amount" in str(model.requests[-1])) == ("COMPLETED", [], True)
+    assert (run.status, run.children, "amount" in str(model.asked[-1].results)) == ("COMPLETED", [], True)
 
 
 def test_cancelling_the_agent_cancels_its_delegate(world):

@@ -22,6 +22,7 @@ from engine.protocol.documents.problems import REVIEW
 from engine.protocol.documents.shapes import Identifier, Matching, Name, Number, OutcomeName, Shape
 from engine.protocol.outcomes import OK, Outcome, Verdict
 from engine.protocol.prompts import placeholders
+from engine.protocol.suggest import did_you_mean
 from engine.protocol.wire import AGENT_TOPIC, MAX_MILLISECONDS, AgentWork, Delegate, Limits, Policy, ToolBinding
 
 DEFAULT_TOKENS_WITH_TOOLS = 50_000
@@ -142,11 +143,14 @@ class Agent(Activity):
     def check_among(self, nodes: dict[str, Node], check: Checker) -> None:
         if review := self.reviewed_by:
             reviewer = nodes.get(review.node) if review.node in graph.reachable(nodes, [self.id]) else None
-            if not isinstance(reviewer, HumanInput) or review.accept not in reviewer.outcomes:
-                remedy = "Name a human-input node that follows this one, and one of its outcomes."
-                check.at("reviewed_by").error(
-                    f"'{review.node}' cannot '{review.accept}' this node's work.", remedy, REVIEW
-                )
+            here = check.at("reviewed_by")
+            if not isinstance(reviewer, HumanInput):
+                people = [node.id for node in nodes.values() if isinstance(node, HumanInput) and node.id != review.node]
+                remedy = did_you_mean(review.node, people, "Name a human-input node that follows this one.")
+                here.at("node").error(f"'{review.node}' is not a human task after this node.", remedy, REVIEW)
+            elif review.accept not in reviewer.outcomes:
+                remedy = did_you_mean(review.accept, reviewer.outcomes, "Name the outcome that accepts the work.")
+                here.at("accept").error(f"'{review.node}' has no outcome '{review.accept}'.", remedy, REVIEW)
 
     def _check_models(self, check: Checker) -> None:
         named = [(check.at("fallback_models", index), model) for index, model in enumerate(self.fallback_models)]

@@ -1,5 +1,6 @@
 """Collects every problem of one document, each at its place."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
@@ -100,7 +101,9 @@ class Checker:
             expected, remedy = _EXPECTED[error["type"]]
             return f"{subject} must be {expected}.", remedy
         if error["type"] == "literal_error":
-            return f"{subject} cannot be '{str(error['input'])[:80]}'.", f"Use {context['expected']}."
+            given, choices = str(error["input"])[:80], re.findall(r"'([^']*)'", context["expected"])
+            plain = f"Use {context['expected']}."
+            return f"{subject} cannot be '{given}'.", did_you_mean(given, choices, plain) if choices[1:] else plain
         rule = error["msg"].partition("should ")[2].replace(" after validation", "") or error["msg"]
         return f"{subject} is out of range.", f"It must {rule}."
 
