@@ -62,7 +62,7 @@ class TaskForm(forms.Form):
         return typed | {field.id: self._chosen(field) for field in self.form.fields if field.type == "file"}
 
     def _chosen(self, field: FormField) -> Any:
-        ids = self.data.getlist(self.add_prefix(field.id))
+        ids = [id for id in self.data.getlist(self.add_prefix(field.id)) if id]  # An unused file input sends ''.
         return ids if field.multiple else ids[-1] if ids else None
 
     def hidden(self) -> list[str]:

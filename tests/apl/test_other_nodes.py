@@ -33,12 +33,14 @@ BROKEN = {
     "at least 2": process(node("fork", "parallel", branches=["done"])),
     "such as P2D": process(node("wait", "timer", duration="P1W")),
     "'message'": process(node("wait", "message-catch")),
-    "twice": process(node("race", "event-gateway", events=[{"type": "signal", "signal": "s", "next": "done"}] * 2)),
+    "already waits": process(
+        node("race", "event-gateway", events=[{"type": "signal", "signal": "s", "next": "done"}] * 2)
+    ),
     "'c' is not": process(table({"when": "c > 1", "then": {"b": 1}})),
     "same": process(table(ROW, ROW | {"when": "a>1"}, hitPolicy="UNIQUE")),
     "Did you mean 'paid'?": process(call(outputs={"x": "payd"})),
     "requires 'amount'": process(call(inputs={})),
-    "RULITH_SCRIPTS_ENABLED": process(node("js", "script", script="x = 1")),
+    "SyntaxError": process(node("js", "script", script="x = = 1")),
     "cannot have a 'next'": process(agent(routes=ROUTES, next="done")),
     "'route'": process(agent(routes=ROUTES, output_schema={"type": "object", "properties": {"route": {}}})),
     "go together": process(agent(delegates=[{"process": "child", "outputs": ["paid"], "approval": "required"}])),
@@ -64,7 +66,6 @@ def test_one_run_of_validate_gives_every_mistake_its_cause_and_remedy(tmp_path):
         )
         for at, words in enumerate(BROKEN)
     }
-    print({words: text for words, text in said.items() if words not in text})
     assert {words: text for words, text in said.items() if words not in text} == {}
 
 

@@ -185,9 +185,7 @@ def test_a_form_shows_what_applies_keeps_an_upload_through_a_mistake_and_stores_
     tab.get_by_label("Total").fill("19.90")
     press(tab, "Complete")
 
-    tab.wait_for_timeout(1500)
-    tab.screenshot(path="/tmp/form.png")
-    expect(tab.get_by_text("You completed")).to_be_visible(timeout=100)
+    expect(tab.get_by_text("You completed")).to_be_visible()
     assert [str(run.variables["total"]), run.variables["why"], run.variables["scan"]["size"]] == [
         "19.90",
         "Two dates",
