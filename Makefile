@@ -38,6 +38,7 @@ bench: .venv/.bench
 	$(BIN)/python -m benchmarks.steps
 	$(BIN)/python -m benchmarks.in_flight
 	$(BIN)/python -m benchmarks.timers
+	$(BIN)/python -m benchmarks.board
 
 # Needs uv. The files hold versions and no addresses.
 pins:

@@ -9,9 +9,11 @@ from typing import Any, TypeVar
 from engine.apl.forms import FORM_KEY, check_form
 from engine.apl.process import Process, check_process
 from engine.apl.tool_servers import check_tool_server
+from engine.board.agent import check_agent
+from engine.board.capability import check_capability
 from engine.protocol.documents import yaml_text
 from engine.protocol.documents.checking import Checker, Surroundings
-from engine.protocol.documents.kinds import FORM, PROCESS, TOOL_SERVER
+from engine.protocol.documents.kinds import AGENT, CAPABILITY, FORM, PROCESS, TOOL_SERVER
 from engine.protocol.documents.problems import FORM_INVALID, Problem, Unreadable, has_errors
 from engine.protocol.documents.shapes import Misshapen
 
@@ -21,11 +23,15 @@ K = TypeVar("K")
 CHECKS: dict[str, Callable[[Checker], Any]] = {
     TOOL_SERVER: check_tool_server,
     FORM: check_form,
+    CAPABILITY: check_capability,
+    AGENT: check_agent,
     PROCESS: check_process,
 }
 # The top-level keys that give a kind away, the surest first.
 _SIGNS = (
     (PROCESS, {"flow", "metadata"}),
+    (AGENT, {"capabilities", "instructions", "model"}),
+    (CAPABILITY, {"facts", "actions", "sources", "cases"}),
     (TOOL_SERVER, {"transport", "tools", "url"}),
     (FORM, {"fields"}),
     (PROCESS, {"version"}),
@@ -65,13 +71,19 @@ def read(source: str | bytes, file_name: str = "") -> Document:
 
 def _kind_of(tree: yaml_text.Tree) -> str:
     keys = tree.value.keys() if isinstance(tree.value, dict) else set()
+    for kind in (AGENT, CAPABILITY):
+        if "format" in keys and str(tree.value["format"]).startswith(f"rulith.{kind}/"):
+            return kind
     for kind, sign in _SIGNS:
         if keys & sign:
             return kind
     raise Unreadable(
         *tree.place(()),
-        "The file is empty." if tree.value is None else "This is not a process, a tool server or a form.",
-        "A process starts with 'version: abada.io/v1', a tool server has 'tools', and a form has 'fields'.",
+        "The file is empty."
+        if tree.value is None
+        else "This is not a process, a Capability, an Agent, a tool server or a form.",
+        "A process starts with 'version: abada.io/v1', a Capability with 'format: rulith.capability/v1' and "
+        "an Agent with 'format: rulith.agent/v1'; a tool server has 'tools', and a form has 'fields'.",
     )
 
 

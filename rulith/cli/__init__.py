@@ -9,7 +9,7 @@ import typer
 from engine.protocol.config import BadSetting
 from engine.protocol.errors import EngineUnavailable, Refused
 from rulith import folder
-from rulith.cli import access, documents, serving, starting
+from rulith.cli import access, board, documents, serving, starting
 
 app = typer.Typer(
     help="Run AI agents that act on real systems. Django's own commands work here too.",
@@ -22,6 +22,8 @@ for command in (
     documents.validate,
     documents.deploy,
     documents.schema,
+    board.board,
+    board.backtest,
     starting.start,
     serving.agent_worker,
     serving.task_worker,

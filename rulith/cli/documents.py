@@ -10,6 +10,7 @@ import typer
 from engine.protocol import config, exact
 from engine.protocol.errors import InvalidDocument
 from rulith.cli import connecting
+from rulith.cli.files import print_problems
 
 if TYPE_CHECKING:
     from engine.service.documents import Document
@@ -77,13 +78,6 @@ def _check(paths: list[Path], *, for_a_server: bool) -> dict[Path, "Document"]:
     return read
 
 
-def _print_problems(path: Path, problems: list[exact.Json]) -> None:
-    for each in problems:
-        place = f"{path}:{each['line']}:{each['column']}"
-        line = f"{place}: {each['severity'].lower()}: {each['message']} {each['suggestedResolution']}"
-        print("".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in line))
-
-
 def validate(paths: Paths, as_json: AsJson = False) -> None:
     """Check documents, with no server. Exits with 1 if any has an error."""
     checked = dict(sorted(_check(paths, for_a_server=False).items()))
@@ -100,7 +94,7 @@ def validate(paths: Paths, as_json: AsJson = False) -> None:
         )
     else:
         for path in checked:
-            _print_problems(path, problems[path])
+            print_problems(path, problems[path])
         severities = [problem["severity"] for listed in problems.values() for problem in listed]
         counts = {"document": len(checked), "error": severities.count("ERROR"), "warning": severities.count("WARNING")}
         print(", ".join(f"{count} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items()) + ".")
@@ -113,7 +107,7 @@ def deploy(paths: Paths) -> None:
     checked = _check(paths, for_a_server=True)
     if broken := {path: document for path, document in checked.items() if not document.valid}:
         for path, document in broken.items():
-            _print_problems(path, [problem.to_wire() for problem in document.problems])
+            print_problems(path, [problem.to_wire() for problem in document.problems])
         sys.exit("Nothing was deployed.")
     api = connecting.api()
     for path, document in checked.items():
@@ -122,9 +116,9 @@ def deploy(paths: Paths) -> None:
                 "POST", "/processes/deploy", files={"file": (exact.printable(path.name), document.source.encode())}
             )
         except InvalidDocument as refusal:
-            _print_problems(path, refusal.details["issues"])
+            print_problems(path, refusal.details["issues"])
             sys.exit(f"{path} was not deployed, nor was any document after it.")
-        _print_problems(path, done["compatibilityReport"]["issues"])
+        print_problems(path, done["compatibilityReport"]["issues"])
         verb = "Deployed" if done["changed"] else "Unchanged:"
         print(f"{verb} {done['kind']} {done['processDefinitionId']}, version {done['version']}.")
 

@@ -12,6 +12,7 @@ from engine.protocol import exact
 from engine.protocol.errors import EngineUnavailable, InvalidRequest
 from rulith.cli import connecting
 from rulith.cli.documents import AsJson
+from rulith.cli.files import opened
 
 if TYPE_CHECKING:
     from workers.http import Api
@@ -22,13 +23,11 @@ def read_input(given: str) -> exact.Json:
     try:
         source: str | bytes = given
         if given.startswith("@"):
-            with Path(name).expanduser().open("rb") as file:
+            with opened(Path(name)) as file:
                 source = file.read(exact.MAX_BYTES + 1)
         if len(source) > exact.MAX_BYTES:
             raise exact.InvalidJson("it is larger than 10 MiB; pass the data's address instead")
         variables = exact.parse(source)
-    except OSError as error:
-        raise InvalidRequest(f"{name}: {error.strerror}. Check the path.") from None
     except exact.InvalidJson as error:
         hint = f" To read that file, write --input @{given}." if given.endswith(".json") and name == "--input" else ""
         raise InvalidRequest(f"{name} is not usable JSON: {error}.{hint}") from None

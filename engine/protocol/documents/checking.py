@@ -53,16 +53,20 @@ class Checker:
     path: Path = ()
     node: str | None = None
     problems: list[Problem] = field(default_factory=list)
+    place: tuple[int, int] | None = None  # Inside a text, where a path cannot point.
 
     def at(self, *path: str | int) -> "Checker":
         return replace(self, path=(*self.path, *path))
+
+    def within(self, place: tuple[int, int]) -> "Checker":
+        return replace(self, place=place)
 
     def known(self, kind: str) -> Mapping[str, Any]:
         """The other documents of that kind, by key."""
         return self.surroundings.definitions.get(kind, {})
 
     def report(self, severity: Severity, cause: str, remedy: str, code: str) -> None:
-        line, column = self.tree.place(self.path)
+        line, column = self.place or self.tree.place(self.path)
         self.problems.append(Problem(line, column, cause, remedy, severity, code or self.code, self.path, self.node))
 
     def error(self, cause: str, remedy: str, code: str = "") -> None:

@@ -5,8 +5,10 @@ number never passes through a float.
 """
 
 import re
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ruamel.yaml import YAML, events
@@ -29,12 +31,40 @@ class Tree:
     value: Any = None
     places: dict[Path, tuple[int, int]] = field(default_factory=dict)
     mapping_paths: dict[int, Path] = field(default_factory=dict)  # By the id of each dict in `value`.
+    source: str = ""
+    spans: dict[Path, tuple[int, int]] = field(default_factory=dict)  # Where in `source` each scalar's text is.
 
     def place(self, path: Path) -> tuple[int, int]:
         """Where `path` stands or, if it is missing, its nearest parent."""
         while path and path not in self.places:
             path = path[:-1]
         return self.places.get(path, (1, 1))
+
+    def locator(self, path: Path, text: str) -> Callable[[int], tuple[int, int]]:
+        """Gives the place of each offset in the text at `path`.
+
+        Quoting, indenting and folding only add characters and change blanks, so the others are found in order.
+        """
+        if path not in self.spans:  # It came through an alias.
+            return lambda _: self.place(path)
+        start, end = self.spans[path]
+        positions, position = [], start
+        for letter in text:
+            found = -1 if letter.isspace() else self.source.find(letter, position, end)
+            positions.append(max(found, position))
+            position = max(found + 1, position)
+        positions.append(position)
+        starts = self._line_starts
+
+        def locate(offset: int) -> tuple[int, int]:
+            line = bisect_right(starts, positions[offset])
+            return line, positions[offset] - starts[line - 1] + 1
+
+        return locate
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(found.end() for found in re.finditer("\n", self.source))]
 
 
 def decode(source: str | bytes) -> str:
@@ -53,7 +83,7 @@ def read(text: str) -> Tree:
     if text.lstrip().startswith("<"):
         raise Unreadable(1, 1, "This is XML, and Rulith does not run BPMN.", "Write the process in APL (YAML).")
     try:
-        return _Builder(YAML(typ="safe", pure=True).parse(text)).document()
+        return _Builder(text).document()
     except MarkedYAMLError as error:
         raise _syntax_error(error, text) from None
     except ReaderError as error:
@@ -82,9 +112,9 @@ def _refuse(event: events.Event, cause: str, remedy: str) -> Unreadable:
 
 
 class _Builder:
-    def __init__(self, stream: Iterator[events.Event]) -> None:
-        self.stream = stream
-        self.tree = Tree()
+    def __init__(self, text: str) -> None:
+        self.stream: Iterator[events.Event] = YAML(typ="safe", pure=True).parse(text)
+        self.tree = Tree(source=text)
         self.anchors: dict[str, tuple[Any, int, int, int]] = {}
         # Counted as if every alias were written out.
         self.values = self.characters = self.deepest = 0
@@ -111,6 +141,7 @@ class _Builder:
         self.count(event, 1, len(getattr(event, "value", "")), len(path))
         if isinstance(event, events.ScalarEvent):
             value = _scalar(event)
+            self.tree.spans[path] = self.span(event)
         elif isinstance(event, events.SequenceStartEvent):
             value = [self.value(item, (*path, index)) for index, item in enumerate(self.children())]
         else:
@@ -120,6 +151,12 @@ class _Builder:
             self.anchors[event.anchor] = (value, *size)
         self.deepest = max(self.deepest, deepest)
         return value
+
+    def span(self, event: Any) -> tuple[int, int]:
+        start, end = event.start_mark.index, event.end_mark.index
+        if event.style in ("|", ">"):  # The first line may hold a comment.
+            return max(self.tree.source.find("\n", start, end), start), end
+        return start + bool(event.style), end
 
     def children(self) -> Iterator[events.Event]:
         while not isinstance(event := next(self.stream), events.CollectionEndEvent):

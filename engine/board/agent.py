@@ -1,0 +1,120 @@
+"""The Agent document: a model, its limits, its Capabilities and clauses of its own."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from engine.board.capability import Capability, check_capability
+from engine.board.clauses import check_reach, read_clauses
+from engine.board.parser import parse_conditions
+from engine.board.program import Program
+from engine.board.recipe import Recipe
+from engine.board.rule_checks import check_rules, parsed
+from engine.board.shapes import DOCUMENT_NAME, VERSION, Clauses, DocumentName, Prose
+from engine.protocol.documents import yaml_text
+from engine.protocol.documents.checking import Checker, Surroundings, load
+from engine.protocol.documents.kinds import CAPABILITY
+from engine.protocol.documents.problems import has_errors
+from engine.protocol.documents.shapes import Matching, Name, Number, Shape
+from engine.protocol.suggest import did_you_mean
+
+CapabilityKey = Annotated[str, Matching(f"{DOCUMENT_NAME}@{VERSION}", "Write name@version, such as refunds@1.")]
+
+
+class AgentLimits(Shape):
+    max_turns: Annotated[int, Field(ge=1, le=1000)] = 24
+    max_tokens_total: Annotated[int, Field(ge=1, le=100_000_000)] | None = None
+    budget_usd: Annotated[Number, Field(gt=0, le=100_000)] | None = None
+
+
+class AgentShape(Shape):
+    format: Literal["rulith.agent/v1"]
+    name: DocumentName
+    description: Prose = ""
+    instructions: Annotated[str, Field(max_length=20_000)] = ""
+    model: Name
+    fallback_models: Annotated[list[Name], Field(max_length=3)] = []
+    limits: AgentLimits = Field(default_factory=AgentLimits)
+    capabilities: Annotated[list[CapabilityKey], Field(min_length=1, max_length=20)]
+    constitution: Clauses = []
+
+
+@dataclass(frozen=True)
+class Agent:
+    spec: AgentShape
+    recipe: Recipe | None  # None if a Capability was not at hand, which only warns away from a server.
+
+    @property
+    def key(self) -> str:
+        return self.spec.name
+
+
+def check_agent(check: Checker) -> Agent | None:
+    check = replace(check, unknown_fields="ERROR")
+    spec = check.shape(AgentShape, check.tree.value)
+    if spec is None:
+        return None
+    for field, models in (("model", [spec.model]), ("fallback_models", spec.fallback_models)):
+        for model in models:
+            if not check.surroundings.allows_model(model):
+                check.at(field).error(f"The model '{model}' is not allowed here.", "Name one on the allow-list.")
+    known: Mapping[str, Capability] = check.known(CAPABILITY)
+    absent = [key for key in spec.capabilities if key not in known]
+    for key in absent:
+        remedy = did_you_mean(key, known, "Deploy it first, or give its file too.")
+        check.at("capabilities", spec.capabilities.index(key)).missing(f"There is no Capability '{key}'.", remedy)
+    recipe = None
+    if absent:
+        for index, clause in enumerate(spec.constitution):
+            parsed(check.at("constitution", index, "require"), clause.require, parse_conditions)
+    elif combined := _combined(check.at("capabilities"), [known[key] for key in spec.capabilities]):
+        recipe = _with_clauses(check.at("constitution"), combined, spec)
+    return None if has_errors(check.problems) else Agent(spec, recipe)
+
+
+def _combined(check: Checker, capabilities: list[Capability]) -> Recipe | None:
+    """They share one board, so a name may mean only one thing. Two may declare the same Source or fact."""
+    whole = Recipe(Program({}, {}))
+    for index, capability in enumerate(capabilities):
+        clashes = []
+        for joined, part in zip(_namespaces(whole), _namespaces(capability.recipe), strict=True):
+            clashes += [name for name, each in part.items() if joined.setdefault(name, each) != each]
+        clashes += [clause.id for clause in capability.recipe.clauses.values() if clause.require in clashes]
+        if clashes:
+            names = ", ".join(name for name in dict.fromkeys(clashes) if " " not in name)
+            cause = f"'{capability.key}' and an earlier Capability give different meanings to: {names}."
+            check.at(index).error(cause, "Rename them in one, or give each Capability its own Agent.")
+            return None
+    return whole
+
+
+def _namespaces(recipe: Recipe) -> list[dict[str, Any]]:
+    program = recipe.program
+    return [program.declarations, program.rules, recipe.sources, recipe.actions, recipe.clauses, recipe.cases]
+
+
+def _with_clauses(check: Checker, recipe: Recipe, spec: AgentShape) -> Recipe | None:
+    for index, shape in enumerate(spec.constitution):
+        if shape.id in recipe.clauses:
+            cause = f"A Capability already has the clause '{shape.id}', and an Agent cannot replace it."
+            check.at(index, "id").error(cause, "Give this one another id.")
+            return None
+    clauses = read_clauses(check, spec.constitution, recipe.actions)
+    program = check_rules(check, recipe.program, list(clauses.values()))
+    if program is None:
+        return None
+    check_reach(check, clauses, program)
+    return replace(recipe, program=program, clauses=recipe.clauses | {clause.id: clause for clause in clauses})
+
+
+def load_recipe(agent_source: str, capability_sources: Iterable[str]) -> Recipe:
+    """The recipe of stored documents, which passed their checks when they were deployed."""
+    capabilities = [load(source, check_capability) for source in capability_sources]
+    surroundings = Surroundings({CAPABILITY: {each.key: each for each in capabilities}}, complete=True)
+    check = Checker(yaml_text.read(agent_source), surroundings)
+    agent = check_agent(check)
+    if agent is None or agent.recipe is None:
+        raise ValueError(f"These documents make no recipe: {check.problems[0].cause}")
+    return agent.recipe

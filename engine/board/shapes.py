@@ -1,0 +1,112 @@
+"""The parts of a Capability, as their author writes them."""
+
+from datetime import timedelta
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from engine.protocol.actions import TOOL_ID
+from engine.protocol.documents.shapes import Duration, Identifier, Matching, Misshapen, Name, OutcomeName, Shape
+from engine.protocol.exact import Json
+
+DOCUMENT_NAME = r"[a-z][a-z0-9_-]{0,63}"
+VERSION = r"[1-9][0-9]{0,8}"
+
+
+def _quoted(value: Any) -> Any:
+    if isinstance(value, dict):
+        raise Misshapen("was read as a mapping, since it holds ': '", "Put it in single quotes, or in a '|' block.")
+    return value
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+RuleText = Annotated[str, BeforeValidator(_quoted)]
+Prose = Annotated[str, Field(max_length=2000)]
+DocumentName = Annotated[str, Matching(DOCUMENT_NAME, "Use up to 64 lowercase letters, digits, _ and -.")]
+FactName = Annotated[str, Matching(r"[a-z][A-Za-z0-9_]{0,63}", "Start in lowercase; use up to 64 letters, digits, _.")]
+Names = Annotated[list[Identifier], BeforeValidator(_listed), Field(max_length=100)]
+Groups = Annotated[list[Name], BeforeValidator(_listed), Field(min_length=1, max_length=20)]
+FieldType = Annotated[
+    str,
+    Matching(
+        r"(text|number|boolean|time|list|record)\??|any",
+        "Use text, number, boolean, time, list, record or any. Add ? if it may be null.",
+    ),
+]
+
+
+class SourceShape(Shape):
+    type: Literal["db", "http", "mcp", "file", "compute", "device"]
+    access: Literal["read", "write"]
+    max_rows: Annotated[int, Field(ge=1)] | None = None
+    max_bytes: Annotated[int, Field(ge=1)] | None = None
+    timeout_ms: Annotated[int, Field(ge=1)] | None = None
+    description: Prose = ""
+
+
+class Person(Shape):
+    person: Groups
+
+
+class FactShape(Shape):
+    party: Any = Field(alias="from")  # A name, or a Person.
+    fields: Annotated[dict[Identifier, FieldType], Field(max_length=100)] = {}
+    key: Names | None = None
+    per: Names | None = None
+    description: Prose = ""
+
+
+class ActionShape(Shape):
+    tool: Annotated[str, Matching(TOOL_ID, "Name a Tool and its version, such as shop.order@1.")]
+    source: DocumentName
+    effect: Literal["read", "write"]
+    description: Prose = ""
+    auto: bool = False
+    idempotency: Literal["key", "none"] = "none"
+    idempotency_window: Duration = timedelta(hours=23)
+    when: RuleText = "true"
+    args: Annotated[dict[Identifier, Any], Field(max_length=100)] = {}
+    choose: Annotated[dict[Identifier, Json], Field(max_length=100)] = {}
+    required: Names = []
+    returns: RuleText = ""
+    trusts: Names = []
+    once_per: Names | None = None
+    outdates: RuleText = ""
+
+
+class Review(Shape):
+    review: Groups
+
+
+class ClauseShape(Shape):
+    id: DocumentName
+    text: Prose
+    action: Annotated[list[Name], BeforeValidator(_listed), Field(min_length=1, max_length=100)]
+    require: RuleText
+    otherwise: Any = Field("deny", alias="else")  # Or a Review.
+
+
+Clauses = Annotated[list[ClauseShape], Field(max_length=200)]
+
+
+class CaseShape(Shape):
+    goal: Prose
+    opens: FactName
+    trusts: Names = []
+    outcomes: Annotated[dict[OutcomeName, RuleText], Field(min_length=1, max_length=20)]
+
+
+class CapabilityShape(Shape):
+    format: Literal["rulith.capability/v1"]
+    name: DocumentName
+    version: Annotated[int, Field(ge=1, le=999_999_999)]
+    description: Prose = ""
+    sources: Annotated[dict[DocumentName, SourceShape], Field(max_length=50)] = {}
+    facts: Annotated[dict[FactName, FactShape], Field(max_length=200)] = {}
+    rules: RuleText = ""
+    actions: Annotated[dict[FactName, ActionShape], Field(max_length=100)] = {}
+    constitution: Clauses = []
+    cases: Annotated[dict[FactName, CaseShape], Field(max_length=50)] = {}

@@ -1,0 +1,99 @@
+"""What the Constitution says to a call. It fails closed: only a clause that is known to hold lets a call by."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from engine.board.board import Board
+from engine.board.calls import bound_arguments
+from engine.board.facts import Facts
+from engine.board.log import Call, Refusal
+from engine.board.proofs import Proof, Truth, explain
+from engine.board.questions import Missing, missing_in
+from engine.board.recipe import call_fact
+from engine.board.relations import Evidence, Fault, Group
+from engine.board.syntax import NOW
+from engine.board.values import from_json, show_atom, to_json
+
+Decision = Literal["allow", "review", "deny", "evidence_missing"]
+
+
+@dataclass(frozen=True)
+class Ruling:
+    clause: str
+    text: str
+    truth: Truth
+    reviewers: list[str]
+    proof: Proof
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Plain data: `dataclasses.asdict` gives JSON."""
+
+    decision: Decision
+    clauses: list[Ruling]  # Those that made the decision. For `review`, each needs its own approval.
+    rulings: list[Ruling]  # Of every clause on the Action.
+    missing: list[Missing]
+    faults: list[str]
+    claims: list[str]  # All of the agent's claims that the call's `when` can rest on.
+    reads: list[str]  # The origin of every result that `when` or a clause looked at, even to find nothing.
+    now: str | None
+
+    def refusals(self, action: str, origin: str) -> list[Refusal]:
+        """What a denial adds to the log."""
+        denying = self.clauses if self.decision == "deny" else []
+        return [Refusal(origin=origin, action=action, clause=each.clause, reason=each.text) for each in denying]
+
+
+def judge(board: Board, call: Call) -> Verdict:
+    """Judges the arguments as given. Whether the call is eligible is for `resolve` to say."""
+    clauses = [clause for clause in board.recipe.clauses.values() if call.action in clause.actions]
+    names = [clause.require for clause in clauses]
+    facts = _with_call(board, call, names)
+    rulings = []
+    for clause in clauses:
+        proof = explain(facts, clause.require, {})
+        rulings.append(Ruling(clause.id, clause.text, proof["truth"], list(clause.reviewers), proof))
+    action, gaps = board.recipe.actions.get(call.action), facts.gaps(names)
+    when = [action.when] if action else []
+    return Verdict(
+        *_decide(rulings),
+        rulings,
+        missing_in(board, gaps),
+        [str(gap) for gap in gaps if isinstance(gap, Fault)],
+        _claims(facts, when),
+        _reads(facts, [*when, *names]),
+        next((to_json(row[0]) for row in facts[NOW].rows), None),
+    )
+
+
+def _decide(rulings: list[Ruling]) -> tuple[Decision, list[Ruling]]:
+    broken = [each for each in rulings if each.truth == "false"]
+    if denying := [each for each in broken if not each.reviewers]:
+        return "deny", denying
+    if unknown := [each for each in rulings if each.truth == "unknown"]:
+        return "evidence_missing", unknown
+    return ("review" if broken else "allow"), broken
+
+
+def _with_call(board: Board, call: Call, names: list[str]) -> Facts:
+    program = board.recipe.program
+    fact = program.declarations[call_fact(call.action)]
+    # Derived on the board itself, what does not depend on the call serves the next verdict too.
+    for name in {each for name in names for each in program.reach[name] if fact.name not in program.reach[each]}:
+        board.facts[name]
+    arguments = {name: from_json(call.arguments.get(name)) for name in fact.fields}
+    if call.action in board.recipe.actions:
+        arguments |= bound_arguments(board.recipe, call)
+    return board.facts.changed({fact.name: Evidence({(): Group([tuple(arguments.values())], "")})})
+
+
+def _claims(facts: Facts, names: list[str]) -> list[str]:
+    claims = (facts.program.declarations[each] for name in names for each in facts.program.reached(name, "agent"))
+    return [show_atom(claim.name, claim.named(row)) for claim in claims for row in facts[claim.name].rows]
+
+
+def _reads(facts: Facts, names: list[str]) -> list[str]:
+    consulted = {each for name in names for relation in facts.below(name).values() for each in relation.consulted}
+    sourced = (each for each in consulted if facts.program.declarations[each.fact].party == "source")
+    return sorted({group.origin for each in sourced if (group := facts.evidence(each.fact).get(each.group))})
