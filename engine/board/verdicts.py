@@ -80,8 +80,9 @@ def _with_call(board: Board, call: Call, names: list[str]) -> Facts:
     program = board.recipe.program
     fact = program.declarations[call_fact(call.action)]
     # Derived on the board itself, what does not depend on the call serves the next verdict too.
-    for name in {each for name in names for each in program.reach[name] if fact.name not in program.reach[each]}:
-        board.facts[name]
+    for each in set().union(*(program.reach[name] for name in names)):
+        if fact.name not in program.reach[each]:
+            board.facts[each]
     arguments = {name: from_json(call.arguments.get(name)) for name in fact.fields}
     if call.action in board.recipe.actions:
         arguments |= bound_arguments(board.recipe, call)

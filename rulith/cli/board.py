@@ -143,10 +143,8 @@ def _print_reasons(run: str, judged: "Judged") -> None:
         {True: "", False: "it failed", None: "no result"}[judged.applied],
         "" if judged.eligible else "not eligible",
     ]
-    aside = "; ".join(filter(None, notes))
-    say(
-        f"{run}, call {judged.position}: {judged.call.action}: {judged.verdict.decision}{f' ({aside})' if aside else ''}"
-    )
+    aside = f" ({'; '.join(filter(None, notes))})" if any(notes) else ""
+    say(f"{run}, call {judged.position}: {judged.call.action}: {judged.verdict.decision}{aside}")
     for ruling in judged.verdict.clauses:
         for line in [f"{ruling.clause}: {ruling.text}", *lines(ruling.proof)]:
             say(f"  {line}")
