@@ -197,7 +197,7 @@ class _Prover:
         return _step(write(stage.atom), truth, "there may be more than is known") if truth == "unknown" else None
 
     def counted(self, counted: Counted, depth: int) -> list[Proof]:
-        rows = []
+        rows: list[Proof] = []
         for match in islice(counted.matches, MAX_ROWS):
             if self.is_spent(depth):
                 break

@@ -63,7 +63,7 @@ def groups_in(recipe: Recipe, action: Action, entry: Result) -> dict[str, dict[R
     """By fact. A group with a hole stands for a faulty row that could belong to any group that it matches."""
     given = given_by(recipe, entry.call) | {RESULT: from_json(entry.result)}
     cut = Fault(f"the result of '{action.name}'", "rows were left out; raise the Source's limits, or read less")
-    groups = {}
+    groups: dict[str, dict[Row, Group]] = {}
     for name in dict.fromkeys(rule.head.name for rule in action.returns):
         fact, rules = recipe.program.declarations[name], [rule for rule in action.returns if rule.head.name == name]
         named = [group for rule in rules if HOLE not in (group := named_group(rule, fact, given))]

@@ -84,7 +84,9 @@ def _recipe(path: Path, facts: list[Snapshot]) -> Recipe:
         except Unreadable as unreadable:
             recipe, problems = None, [unreadable.problem]
     print_problems(path, [problem.to_wire() for problem in problems], sys.stderr)
-    return recipe or sys.exit(1)
+    if not isinstance(recipe, Recipe):
+        sys.exit(1)
+    return recipe
 
 
 def board_from(rules: Path, facts: Path | None, now: str) -> Board:
