@@ -7,12 +7,16 @@ class Wiring(AppConfig):
     name = "rulith"
 
     def ready(self) -> None:
+        from engine.calls import hooks as call_hooks
         from engine.calls import kernel_hooks
+        from engine.cases import dispatch, settling
+        from engine.cases import driver as case_driver
         from engine.processes import driver
         from engine.providers import hooks as provider_hooks
-        from engine.runs import hooks
+        from engine.runs import hooks, unit
         from workers.agent import provider_checks
 
         hooks.drivers[driver.NAME] = driver
-        hooks.journal = kernel_hooks
+        hooks.drivers[case_driver.NAME], unit.settlers[case_driver.NAME] = case_driver, settling.settle
+        hooks.journal, call_hooks.dispatch = kernel_hooks, dispatch
         provider_hooks.client = provider_checks

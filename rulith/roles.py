@@ -12,7 +12,7 @@ from functools import partial
 from engine.protocol.config import BadSetting
 from engine.protocol.engine import Engine
 from engine.protocol.errors import EngineUnavailable
-from engine.protocol.wire import AGENT_TOPIC
+from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC
 from rulith import logs, starter
 from workers import handlers
 from workers.runtime import Options, Worker
@@ -37,7 +37,7 @@ def agent_worker(engine: Engine, *, starter_tools: bool = False) -> Worker:
     options = AgentOptions.from_environment()
     if starter_tools:
         options.allowed_tools.append(starter.TOOL_SERVER)
-    return Worker(engine, Options.from_environment("AGENT"), [AGENT_TOPIC], partial(attempt.run, options))
+    return Worker(engine, Options.from_environment("AGENT"), [AGENT_TOPIC, CASE_TOPIC], partial(attempt.run, options))
 
 
 def task_worker(engine: Engine, modules: list[str]) -> Worker:

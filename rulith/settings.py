@@ -41,6 +41,7 @@ INSTALLED_APPS = [
     "engine.providers",
     "engine.calls",
     "engine.processes",
+    "engine.cases",
     "console",
 ]
 

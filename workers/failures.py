@@ -10,8 +10,9 @@ from engine.protocol.wire import Failure, LockedJob
 
 MAX_TRACE = 16_384
 REMOVED = "[removed]"
+SHORTEST_SECRET = 8
 
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
+SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 _LOOKS_SECRET = re.compile(
     r"""(?ix)
     (?: (\b(?:bearer|basic)\s+) [\w.~+/=-]{8,}
@@ -24,14 +25,14 @@ _LOOKS_SECRET = re.compile(
 def without(text: str, secrets: Iterable[str]) -> str:
     """Remove these very secrets. A very short one would take innocent text with it, and is left."""
     for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= 8:
+        if len(secret) >= SHORTEST_SECRET:
             text = text.replace(secret, REMOVED)
     return text
 
 
 def redact(text: str, secrets: Iterable[str] = ()) -> str:
     """Remove these secrets, those in the environment, and whatever else looks like one."""
-    from_environment = [value for name, value in os.environ.items() if _SECRET_NAME.search(name)]
+    from_environment = [value for name, value in os.environ.items() if SECRET_NAME.search(name)]
     text = without(exact.printable(text), [*secrets, *from_environment])
     return _LOOKS_SECRET.sub(lambda found: (found[1] or found[2] or found[3] or "") + REMOVED, text)
 

@@ -15,9 +15,10 @@ from functools import partial
 from itertools import count
 
 from engine.protocol import config
+from engine.protocol.actions import MANIFEST_DRIFT
 from engine.protocol.engine import Engine
 from engine.protocol.errors import SUSPENDED, EngineUnavailable, InvalidRequest, Refused
-from engine.protocol.wire import MAX_MILLISECONDS, Fetch, LockedJob, Report
+from engine.protocol.wire import MAX_MILLISECONDS, Fetch, LockedJob, PinnedTool, Report
 from workers import executor, failures
 from workers.held import Held, LetGo
 
@@ -38,7 +39,7 @@ class Options:
 
     @classmethod
     def from_environment(cls, kind: str) -> "Options":
-        """`kind` is AGENT or TASK, the prefix of the variables."""
+        """`kind` is AGENT, TASK or TOOL, the prefix of the variables."""
         return cls(
             worker_id=config.text(f"{kind}_WORKER_ID", f"{kind.lower()}-{socket.gethostname()}-{os.getpid()}"),
             slots=config.integer(f"{kind}_MAX_TASKS", cls.slots, 1, executor.MAX_THREADS),
@@ -51,10 +52,17 @@ class Options:
 
 
 class Worker:
-    def __init__(self, engine: Engine, options: Options, topics: list[str], work: Callable[[Held], Report]) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        options: Options,
+        topics: list[str],
+        work: Callable[[Held], Report | None],  # None when the work has ended the Job by itself.
+        tools: list[PinnedTool] | None = None,
+    ) -> None:
         self.engine, self.options, self.topics, self.work = engine, options, topics, work
         self.stopping = threading.Event()
-        self._fetch = Fetch(worker_id=options.worker_id, topics=topics, lock_duration=options.lease_ms)
+        self._fetch = Fetch(worker_id=options.worker_id, topics=topics, lock_duration=options.lease_ms, tools=tools)
         self._slots: dict[int, Held] = {}
         self._tickets = count()
         self._freed = threading.Condition()
@@ -100,7 +108,7 @@ class Worker:
         try:
             jobs = self.engine.fetch(self._fetch.model_copy(update=wanted))
         except (EngineUnavailable, Refused) as error:
-            if isinstance(error, Refused) and error.status == 401:
+            if isinstance(error, Refused) and (error.status == 401 or error.reason == MANIFEST_DRIFT):
                 raise
             log.warning("fetch failed: %s", error)
             jobs = []
@@ -140,7 +148,8 @@ class Worker:
         try:
             if self.stopping.is_set():
                 raise LetGo
-            report = self.work(held)
+            if (report := self.work(held)) is None:
+                return None
             try:
                 return self._deliver(held, report)
             except InvalidRequest as refusal:  # A result that can never be taken, say for its size.

@@ -13,11 +13,11 @@ from engine.access.permissions import May
 from engine.calls import approvals
 from engine.forms import uploads
 from engine.forms.serving import as_download
-from engine.processes import driver
 from engine.protocol import exact
 from engine.runs import tasks
 from engine.runs.models import OPEN_TASK, Status, Task
 from engine.runs.payloads import Payloads
+from engine.service import drivers
 
 PAGE_SIZE = 50
 
@@ -35,7 +35,7 @@ def _task(request: Request, task_id: UUID) -> Task:
 
 
 def _form(request: Request, task: Task) -> TaskForm | None:
-    form = driver.form_of(task)
+    form = drivers.form_of(task)
     return (
         TaskForm(request, task, form, request.POST if request.POST.get("do") in ("finish", "peek") else None)
         if form
@@ -57,7 +57,7 @@ def _finish(request: Request, task_id: UUID) -> HttpResponse:
     ):
         confirmation = f"You signed “{task.name}”. It now waits for another person."
     elif approval := approvals.approval_of(task):
-        confirmation = f"You {'approved' if outcome == approvals.APPROVE else 'rejected'} {approval.binding.ref}."
+        confirmation = f"You {'approved' if outcome == approvals.APPROVE else 'rejected'} {approval.ref}."
     else:
         confirmation = f"You chose “{outcome}” for “{task.name}”." if outcome else f"You completed “{task.name}”."
     free = _open(request).filter(Q(assignee=None) | Q(assignee=request.user), run__status=Status.ACTIVE)

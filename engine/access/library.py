@@ -46,13 +46,13 @@ def loaded(version_id: UUID | str, check: Callable[[Checker], D | None]) -> tupl
 class Live(Mapping[str, Any]):
     """The live definitions of one kind, read only when asked for. It remembers which were."""
 
-    def __init__(self, project_id: UUID, kind: str, check: Callable[[Checker], Any]) -> None:
-        self._ids, self._check = dict(live(project_id, kind).values_list("key", "id")), check
+    def __init__(self, project_id: UUID, kind: str, read: Callable[[UUID], tuple[Version, Any]]) -> None:
+        self._ids, self._read = dict(live(project_id, kind).values_list("key", "id")), read
         self.used: dict[str, str] = {}
 
     def __getitem__(self, key: str) -> Any:
         self.used[key] = str(self._ids[key])
-        return loaded(self._ids[key], self._check)[1]
+        return self._read(self._ids[key])[1]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._ids)

@@ -8,6 +8,8 @@ from engine.protocol.errors import Denied, NotFound
 
 ADMIN, WORKER, EVIDENCE_READER = "rulith-admin", "rulith-worker", "rulith-evidence-reader"
 
+CONNECTION = "rulith-connection"  # Of the principal behind a Connection's key.
+
 # The actor of what the engine does by itself. It is never saved, so nobody can sign in as it.
 ENGINE = Principal(id=UUID(int=0), name="engine", groups=[ADMIN])
 
@@ -20,7 +22,7 @@ class May(Enum):
     CONTROL = "start or fail instances", ("rulith-process-controller", ADMIN)
     DO_TASKS = "work on tasks", ("rulith-task-user", ADMIN)
     OPERATE = "read or operate instances", ("rulith-operator", ADMIN)
-    WORK = "act as a worker", (WORKER, ADMIN)
+    WORK = "act as a worker", (WORKER, ADMIN, CONNECTION)
     CONFIGURE = "change settings", (ADMIN,)
     # Not implied by admin.
     READ_SECRETS = "receive keys and credentials", (WORKER,)

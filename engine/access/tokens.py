@@ -19,7 +19,7 @@ def _digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def _issue(principal: Principal, purpose: Token.Purpose, lifetime: timedelta | None = None) -> str:
+def issue(principal: Principal, purpose: Token.Purpose, lifetime: timedelta | None = None) -> str:
     secret = "rlt_" + secrets.token_urlsafe(32)
     expires_at = clock.now() + lifetime if lifetime else None
     Token.objects.create(principal=principal, purpose=purpose, digest=_digest(secret), expires_at=expires_at)
@@ -50,7 +50,7 @@ def ensure_principal(actor: Principal, name: str, groups: list[str]) -> Principa
 
 @transaction.atomic
 def create_token(actor: Principal, name: str, groups: list[str]) -> str:
-    return _issue(ensure_principal(actor, name, groups), Token.Purpose.API)
+    return issue(ensure_principal(actor, name, groups), Token.Purpose.API)
 
 
 def revoke_tokens(actor: Principal, name: str) -> int:
@@ -66,7 +66,7 @@ def create_sign_in(actor: Principal, name: str, groups: list[str]) -> str:
     if principal is None:
         raise NotFound(f"Nobody is called '{name}'. To add this person, give at least one group.")
     Token.objects.filter(principal=principal, purpose=Token.Purpose.SIGN_IN).delete()
-    return _issue(principal, Token.Purpose.SIGN_IN, SIGN_IN_LIFETIME)
+    return issue(principal, Token.Purpose.SIGN_IN, SIGN_IN_LIFETIME)
 
 
 def principal_of_token(secret: str) -> Principal | None:

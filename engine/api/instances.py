@@ -111,6 +111,10 @@ def current_activity(run: Run) -> str | None:
     return next((node.id for node in driver.positions(run).values()), None)
 
 
+def waiting_for(run: Run) -> list[Json]:
+    return [{"kind": wait.kind, "activityId": wait.activity, "message": wait.sentence} for wait in waiting.waits(run)]
+
+
 def _runs(request: HttpRequest) -> QuerySet[Run]:
     authorize(actor(request), May.OPERATE, project(request))
     return Run.objects.filter(project_id=project(request))
@@ -159,7 +163,7 @@ def list_instances(
     business_key: BusinessKey = None,
 ) -> list[Instance]:
     """Newest first."""
-    runs = _runs(request).order_by("-id")
+    runs = _runs(request).filter(driver=driver.NAME).order_by("-id")
     runs = runs.filter(status=Status.ACTIVE if status == "RUNNING" else status) if status else runs
     runs = runs.filter(starts.with_business_key(project(request), business_key)) if business_key else runs
     return [_instance(run) for run in page.of(runs.filter(definition_key=key) if key else runs, response)]
@@ -171,9 +175,7 @@ def get_instance(request: HttpRequest, id: UUID) -> Instance:
     """With `waitingFor`: why a live instance is not moving."""
     run = _run(request, id)
     instance = _instance(run)
-    instance.waiting_for = [
-        {"kind": wait.kind, "activityId": wait.activity, "message": wait.sentence} for wait in waiting.waits(run)
-    ]
+    instance.waiting_for = waiting_for(run)
     return instance
 
 

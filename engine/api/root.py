@@ -12,6 +12,7 @@ from ninja.throttling import AuthRateThrottle
 from engine.access import clock
 from engine.api import (
     access,
+    cases,
     definitions,
     events,
     external_tasks,
@@ -68,6 +69,8 @@ for scope, prefix in (("default", "/v1"), ("project", PROJECT)):
     for routes in (
         instances.listing,
         definitions.routes,
+        cases.routes,
+        cases.keys,
         tasks.routes,
         jobs.routes,
         events.routes,

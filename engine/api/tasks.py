@@ -12,13 +12,13 @@ from engine.api.plumbing import Page, actor, project, router
 from engine.calls import approvals
 from engine.forms import uploads
 from engine.forms.serving import as_download
-from engine.processes import driver
 from engine.protocol.errors import NotFound
 from engine.protocol.exact import Json
 from engine.protocol.wire import Message
 from engine.runs import tasks
 from engine.runs.models import OPEN_TASK, Status, Task, TaskStatus
 from engine.runs.payloads import Payloads
+from engine.service import drivers
 
 routes = router("Tasks")
 
@@ -51,6 +51,7 @@ class TaskOut(Message):
     outcomes: list[Json]
     kind: str
     tool_approval: Json | None
+    question: Json | None
     signatures_needed: int
     signed_by: list[str]
     signed_answer: Json | None
@@ -93,6 +94,7 @@ def _task(task: Task) -> TaskOut:
         variables={} if approval else Payloads(run).open(run.variables),
         outcomes=[{"name": name, "commentRequired": required} for name, required in task.outcomes],
         kind=task.kind,
+        question=None if approval else Payloads(run).open(task.about),
         signatures_needed=task.signatures,
         signed_by=task.signers,
         signed_answer={"outcome": task.outcome or None, "variables": Payloads(run).open(task.answer)}
@@ -123,7 +125,7 @@ def get_task(request: HttpRequest, id: UUID) -> TaskOut:
 @routes.get("/tasks/{uuid:id}/form")
 def get_form(request: HttpRequest, id: UUID) -> Json:
     """The form as it was frozen with the task's process."""
-    form = driver.form_of(_mine(request, id))
+    form = drivers.form_of(_mine(request, id))
     if form is None:
         raise NotFound("This task has no form.")
     return form.to_wire()
@@ -133,7 +135,7 @@ def get_form(request: HttpRequest, id: UUID) -> Json:
 def upload(request: HttpRequest, id: UUID, field: str, name: str) -> Json:
     """The body is the file. Submit the answer's `fileId` as the field's value."""
     task = _mine(request, id)
-    return uploads.upload(actor(request), task, driver.form_of(task), field, name, request.body)
+    return uploads.upload(actor(request), task, drivers.form_of(task), field, name, request.body)
 
 
 @routes.get("/files/{uuid:id}")

@@ -62,7 +62,8 @@ class Subscribe:
 class StartChildren:
     token: str
     node: str
-    process: str
+    kind: str  # Of the document that they run: a process, or an Agent.
+    key: str
     inputs: list[Json]  # One child for each.
     outputs: list[str]
     at_once: int

@@ -1,20 +1,19 @@
 """The Agent document: a model, its limits, its Capabilities and clauses of its own."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from engine.board.capability import Capability, check_capability
+from engine.board.capability import Capability
 from engine.board.clauses import check_reach, read_clauses
 from engine.board.parser import parse_conditions
 from engine.board.program import Program
 from engine.board.recipe import Recipe
 from engine.board.rule_checks import check_rules, parsed
 from engine.board.shapes import DOCUMENT_NAME, VERSION, Clauses, DocumentName, Prose
-from engine.protocol.documents import yaml_text
-from engine.protocol.documents.checking import Checker, Surroundings, load
+from engine.protocol.documents.checking import Checker
 from engine.protocol.documents.kinds import CAPABILITY
 from engine.protocol.documents.problems import has_errors
 from engine.protocol.documents.shapes import Matching, Name, Number, Shape
@@ -27,6 +26,8 @@ class AgentLimits(Shape):
     max_turns: Annotated[int, Field(ge=1, le=1000)] = 24
     max_tokens_total: Annotated[int, Field(ge=1, le=100_000_000)] | None = None
     budget_usd: Annotated[Number, Field(gt=0, le=100_000)] | None = None
+    max_tokens: Annotated[int, Field(ge=1, le=1_000_000)] = 4096
+    timeout_ms: Annotated[int, Field(ge=1, le=3_600_000)] = 60_000
 
 
 class AgentShape(Shape):
@@ -34,7 +35,7 @@ class AgentShape(Shape):
     name: DocumentName
     description: Prose = ""
     instructions: Annotated[str, Field(max_length=20_000)] = ""
-    model: Name
+    model: Name | None = None  # The Default model.
     fallback_models: Annotated[list[Name], Field(max_length=3)] = []
     limits: AgentLimits = Field(default_factory=AgentLimits)
     capabilities: Annotated[list[CapabilityKey], Field(min_length=1, max_length=20)]
@@ -50,16 +51,20 @@ class Agent:
     def key(self) -> str:
         return self.spec.name
 
+    @property
+    def description(self) -> str:
+        return self.spec.description
+
 
 def check_agent(check: Checker) -> Agent | None:
     check = replace(check, unknown_fields="ERROR")
     spec = check.shape(AgentShape, check.tree.value)
     if spec is None:
         return None
-    for field, models in (("model", [spec.model]), ("fallback_models", spec.fallback_models)):
+    for field, models in (("model", [spec.model] if spec.model else []), ("fallback_models", spec.fallback_models)):
         for model in models:
             if not check.surroundings.allows_model(model):
-                check.at(field).error(f"The model '{model}' is not allowed here.", "Name one on the allow-list.")
+                check.at(field).missing(f"The model '{model}' is not on the allow-list.", "Name one that is.")
     known: Mapping[str, Capability] = check.known(CAPABILITY)
     absent = [key for key in spec.capabilities if key not in known]
     for key in absent:
@@ -107,14 +112,3 @@ def _with_clauses(check: Checker, recipe: Recipe, spec: AgentShape) -> Recipe | 
         return None
     check_reach(check, clauses, program)
     return replace(recipe, program=program, clauses=recipe.clauses | {clause.id: clause for clause in clauses})
-
-
-def load_recipe(agent_source: str, capability_sources: Iterable[str]) -> Recipe:
-    """The recipe of stored documents, which passed their checks when they were deployed."""
-    capabilities = [load(source, check_capability) for source in capability_sources]
-    surroundings = Surroundings({CAPABILITY: {each.key: each for each in capabilities}}, complete=True)
-    check = Checker(yaml_text.read(agent_source), surroundings)
-    agent = check_agent(check)
-    if agent is None or agent.recipe is None:
-        raise ValueError(f"These documents make no recipe: {check.problems[0].cause}")
-    return agent.recipe

@@ -11,7 +11,7 @@ from engine.board.log import Call, Clock, Entry, Outdating, Refusal, Rejected, R
 from engine.board.program import REFUSED
 from engine.board.recipe import Recipe
 from engine.board.relations import HOLE, MAX_FACTS, Declaration, Evidence, Fault, Group, matches
-from engine.board.syntax import NOW
+from engine.board.syntax import NOW, Rule
 from engine.board.values import Incomputable, Row, conform, from_json, identity, show_atom
 from engine.protocol.exact import Json
 from engine.protocol.suggest import did_you_mean
@@ -41,6 +41,14 @@ class Board:
                 subject = f" of '{entry.fact[:80]}'" if isinstance(entry, Statement | Retraction | Snapshot) else ""
                 raise Rejected(f"Operation {number} ({entry.kind}{subject})", *unfit.args) from None
         return Board(self.recipe, self.facts.changed(batch.changes), frozenset(batch.answered))
+
+    def key_of(self, name: str, party: str, fields: Json) -> Row:
+        """The key that these fields give a fact of that party, or `Rejected`."""
+        try:
+            fact = _Batch(self, set()).declaration(name, party)
+            return _row(fact, fields, fact.key)
+        except _Unfit as unfit:
+            raise Rejected(f"The question about '{name[:80]}'", *unfit.args) from None
 
     def at(self, now: datetime) -> "Board":
         return self.apply([Clock(now=now.isoformat())])
@@ -75,9 +83,10 @@ class _Batch:
                 self.retract(self.declaration(entry.fact, entry.party), entry.fields)
             case Result():
                 self.record(entry)
-                self.outdate(entry.call)
-            case Outdating():
-                self.outdate(entry.call)
+                self.outdate(entry.call, self.board.recipe.actions[entry.call.action].outdates)
+            case Outdating():  # The result that would have replaced some groups is not to be had.
+                action = self.board.recipe.actions[entry.call.action]
+                self.outdate(entry.call, (*action.outdates, *action.returns))
             case Refusal():
                 self.state(declarations[REFUSED], entry.model_dump(exclude={"kind", "origin"}), entry.origin)
             case Clock():
@@ -137,9 +146,9 @@ class _Batch:
             known |= groups
         self.answered.add(asked(entry.call))
 
-    def outdate(self, call: Call) -> None:
+    def outdate(self, call: Call, rules: Iterable[Rule]) -> None:
         recipe = self.board.recipe
-        for rule in recipe.actions[call.action].outdates:
+        for rule in rules:
             name = rule.head.name
             pattern = results.named_group(rule, recipe.program.declarations[name], results.given_by(recipe, call))
             evidence, readers = self.evidence(name), recipe.readers(name)

@@ -33,10 +33,12 @@ def tool_definitions(recipe: Recipe) -> list[Json]:
 def _selectors(recipe: Recipe, action: Action) -> Json:
     kinds = recipe.program.declarations[action.when].fields
     hint = {"description": "Set by the board. Give it only to pick one of several eligible calls."}
-    return {
-        name: hint | ({"type": _JSON_TYPES[kinds[name]]} if kinds[name] in _JSON_TYPES else {})
-        for name in action.spec.args
-    }
+    return {name: hint | json_schema(kinds[name]) for name in action.spec.args}
+
+
+def json_schema(kind: str) -> Json:
+    """For a field of that type."""
+    return {"type": _JSON_TYPES[plain]} if (plain := kind.removesuffix("?")) in _JSON_TYPES else {}
 
 
 def _schema(action: Action, selectors: Json) -> Json:

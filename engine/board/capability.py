@@ -18,6 +18,7 @@ from engine.protocol.documents.problems import SCHEMA, has_errors
 from engine.protocol.suggest import did_you_mean
 
 BY = "by"  # The field of a person's fact that says who stated it.
+OPERATION_PREFIX = "board_"  # Of the tools that a model gets beside the Actions.
 _LOCAL = {
     "url",
     "address",
@@ -96,7 +97,7 @@ def _declarations(check: Checker, shape: CapabilityShape) -> dict[str, Declarati
         name: Declaration(name, "call", dict.fromkeys([*spec.args, *spec.choose], "any"))
         for name, spec in shape.actions.items()
     }
-    taken = {*BUILT_IN, *RESERVED}
+    taken = {*BUILT_IN, *RESERVED, *(name for name in calls if name.startswith(OPERATION_PREFIX))}
     for section, names in (("facts", facts), ("actions", calls)):
         for name in taken & names.keys():
             check.at(section, name).error(f"The name '{name}' is taken.", "Facts and Actions each need their own.")

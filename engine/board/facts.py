@@ -32,7 +32,7 @@ class Facts:
 
     def changed(self, evidence: Mapping[str, Evidence]) -> "Facts":
         stale = {each for name in evidence for each in self.program.dependants[name]}
-        kept = {name: relation for name, relation in self._relations.items() if name not in stale}
+        kept = {name: relation for name, relation in self._relations.copy().items() if name not in stale}
         return Facts(self.program, kept | {name: Stated(each) for name, each in evidence.items()})
 
     def below(self, name: str) -> dict[str, Relation]:

@@ -11,7 +11,7 @@ from engine.board.proofs import Proof, explain
 from engine.board.relations import Gap, Unread
 from engine.board.rule_checks import check_atom
 from engine.board.syntax import NOW, Atom, names_in
-from engine.board.values import Incomputable, Value, conform, show, show_atom, to_json
+from engine.board.values import Incomputable, conform, plain, show_atom, to_json
 from engine.protocol.documents.checking import Checker, Surroundings
 from engine.protocol.documents.problems import Unreadable
 from engine.protocol.documents.yaml_text import Tree
@@ -65,15 +65,8 @@ def missing_in(board: Board, gaps: Iterable[Gap]) -> list[Missing]:
         remedy = f"call {' or '.join(readers)}" if readers else "no Action reads it"
         remedy = f"ask {' or '.join(fact.asked_of)}" if fact.asked_of else remedy
         text = "now: give the time" if name == NOW else f"{show_atom(name, group)}: {remedy}"
-        missing.append(Missing(name, {k: _plain(v) for k, v in group.items()}, readers, list(fact.asked_of), text))
+        missing.append(Missing(name, {k: plain(v) for k, v in group.items()}, readers, list(fact.asked_of), text))
     return missing
-
-
-def _plain(value: Value) -> object:
-    try:
-        return to_json(value)
-    except Incomputable:
-        return show(value)
 
 
 def missing(board: Board, case_type: str) -> list[Missing]:

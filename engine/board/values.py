@@ -88,6 +88,14 @@ def to_json(value: Value) -> Any:
     return value
 
 
+def plain(value: Value) -> Any:
+    """For a reader, who may see a fraction as text."""
+    try:
+        return to_json(value)
+    except Incomputable:
+        return show(value)
+
+
 def as_time(text: str) -> datetime:
     try:
         moment = datetime.fromisoformat(text.strip().upper())

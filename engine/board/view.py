@@ -8,6 +8,7 @@ from engine.board.board import Board
 from engine.board.log import Rejected
 from engine.board.proofs import truth_of
 from engine.board.relations import Declaration
+from engine.board.syntax import NOW
 from engine.board.values import clipped, show_atom
 from engine.protocol import exact
 from engine.protocol.suggest import did_you_mean
@@ -56,7 +57,7 @@ def _topics(board: Board, case_type: str, length: int) -> dict[str, Topic]:
         for name, lines in (lists | {"Faults": faults}).items()
     }
     for fact in board.recipe.program.declarations.values():
-        if fact.name.isidentifier() and not board.recipe.program.reached(fact.name, "call"):
+        if fact.name.isidentifier() and fact.name != NOW and not board.recipe.program.reached(fact.name, "call"):
             topics[fact.name] = _fact_topic(board, fact, length)
     return topics
 

@@ -2,46 +2,64 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from engine.calls import drift, entries
 from engine.calls.models import Call
 from engine.protocol import exact
-from engine.protocol.wire import CallState, Delegate, ToolBinding
+from engine.protocol.wire import CallState
 from engine.runs import hooks, work
-from engine.runs.models import Job, JobState, Task
+from engine.runs.models import OPEN_TASK, Job, JobState, Task
 from engine.runs.payloads import Payloads
 from engine.runs.unit import Unit
 
 APPROVE, REJECT = "approve", "reject"
 
 
-def ask(unit: Unit, job: Job, binding: ToolBinding | Delegate, call: Call) -> None:
-    """Open the Task and end the lease: waiting is free."""
+@dataclass(frozen=True)
+class Review:
+    """One approval that a call needs."""
+
+    name: str
+    groups: list[str]
+    due_in: timedelta | None = None
+    grounds: exact.Json | None = None  # Of a clause: its id and text, the proofs, and the agent's claims.
+
+
+def ask(unit: Unit, job: Job, call: Call, reviews: list[Review]) -> None:
+    """Open the Tasks and end any lease: waiting is free."""
     call.state = CallState.PROPOSED.value
     entries.record(unit, call)
     work.park(job, JobState.AWAITING_APPROVAL)
-    work.open_task(
-        unit,
-        job.key,
-        job.activity,
-        f"Approve {binding.ref}",
-        binding.approvers,
-        timedelta(hours=float(binding.approval_sla_hours)) if binding.approval_sla_hours else None,
-        kind=Task.Kind.TOOL_APPROVAL,
-        outcomes=[[APPROVE, False], [REJECT, True]],
-        call_id=call.id,
-    )
+    for review in reviews:
+        work.open_task(
+            unit,
+            job.key,
+            job.activity,
+            f"Approve {review.name}",
+            review.groups,
+            review.due_in,
+            kind=Task.Kind.TOOL_APPROVAL,
+            outcomes=[[APPROVE, False], [REJECT, True]],
+            call_id=call.id,
+            about=unit.payloads.seal(review.grounds) if review.grounds else None,
+        )
 
 
 def decided(unit: Unit, task: Task, comment: str | None) -> None:
     call = unit.get(Call, task.call_id)
-    job = unit.get(Job, call.job_id)
-    if task.outcome == APPROVE:
+    job, others = unit.get(Job, call.job_id), unit.find(Task, call_id=call.id, status=OPEN_TASK)
+    if task.outcome == REJECT:
+        clause = {"clause": unit.payloads.open(task.about)["clause"]} if task.about else {}
+        entries.finish(unit, job, call, CallState.REJECTED, {"rejected": True, "comment": comment, **clause})
+        for other in others:
+            work.cancel_task(unit, other)
+    elif others:
+        return
+    else:
         call.state = CallState.APPROVED.value
         entries.record(unit, call)
-    else:
-        entries.finish(unit, job, call, CallState.REJECTED, {"rejected": True, "comment": comment})
     work.reopen(unit, job)
 
 
@@ -50,22 +68,22 @@ class Approval:
     """What an approver is shown. The arguments are always whole."""
 
     call: Call
-    binding: ToolBinding | Delegate
     arguments: Any
     model: str
-    change: drift.Change | None
-
-    @property
-    def purpose(self) -> str:
-        return drift.description(self.call.project_id, self.binding, self.call.created_at)
+    ref: str
+    server: str
+    tool: str
+    purpose: str
+    change: drift.Change | None = None
+    grounds: exact.Json | None = None
 
     def to_wire(self) -> exact.Json:
-        change = {"definitionChange": vars(self.change)} if self.change else {}
+        more = {"definitionChange": self.change and vars(self.change), "grounds": self.grounds}
         return {
-            **change,
-            "toolRef": self.binding.ref,
-            "server": self.binding.server,
-            "tool": self.binding.tool,
+            **{name: value for name, value in more.items() if value},
+            "toolRef": self.ref,
+            "server": self.server,
+            "tool": self.tool,
             "agentActivityId": self.call.activity,
             "model": self.model,
             "attempt": self.call.attempt,
@@ -81,10 +99,14 @@ class Approval:
 def approval_of(task: Task) -> Approval | None:
     if task.call_id is None:
         return None
-    call = Call.objects.get(id=task.call_id)
+    call, payloads = Call.objects.get(id=task.call_id), Payloads(task.run)
+    request, grounds = payloads.open(call.request), payloads.open(task.about)
+    turns = Call.objects.filter(run=task.run_id, number__lt=call.number).exclude(model="").order_by("-number")
     binding = hooks.driver(task.run).agent_work(task.run, call.activity).callable(call.tool_ref)
-    assert binding is not None
-    turns = Call.objects.filter(job=call.job_id, number__lt=call.number).exclude(model="")
-    model = turns.order_by("-number").values_list("model", flat=True).first() or ""
+    model = (turns.filter(job=call.job_id) if binding else turns).values_list("model", flat=True).first() or ""
+    shown = partial(Approval, call, entries.arguments_of(request), model, grounds=grounds)
+    if binding is None:  # An Action.
+        return shown(call.activity, request["source"], call.tool_ref, request["purpose"])
     change = drift.change_since(task.project_id, binding, call.changed_from) if call.changed_from else None
-    return Approval(call, binding, entries.arguments_of(Payloads(task.run).open(call.request)), model, change)
+    purpose = drift.description(call.project_id, binding, call.created_at)
+    return shown(binding.ref, binding.server, binding.tool, purpose, change)

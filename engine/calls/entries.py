@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from engine.calls import tally
+from engine.calls import once, tally
 from engine.calls.models import Call
 from engine.protocol import exact
 from engine.protocol.wire import NOT_SENT, CallKind, CallState, Policy, Step, StepReport
@@ -49,13 +49,15 @@ def start(unit: Unit, job: Job, call: Call) -> None:
 def finish(unit: Unit, job: Job, call: Call, state: CallState, result: Any, error_type: str | None = None) -> None:
     call.state, call.error_type, call.finished_at = state.value, error_type or "", unit.now
     call.result, call.result_digest = unit.payloads.seal(result), unit.payloads.digest(result)
+    if state != CallState.COMPLETED:
+        once.give_back(unit, call)
     if call.kind != CallKind.MODEL:
         tally.update(job, context=tally.of(job).context + len(call.result))
     record(unit, call)
 
 
-def not_sent(unit: Unit, job: Job, call: Call, why: str) -> None:
-    finish(unit, job, call, CallState.FAILED, {"content": f"Not sent: {why}", "isError": True}, NOT_SENT)
+def not_sent(unit: Unit, job: Job, call: Call, why: str, error_type: str = NOT_SENT) -> None:
+    finish(unit, job, call, CallState.FAILED, {"content": f"Not sent: {why}", "isError": True}, error_type)
 
 
 def record(unit: Unit, call: Call) -> None:

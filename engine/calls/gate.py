@@ -1,19 +1,21 @@
 """The one gate: each tool call is allowed, refused or sent to a person, and checked again at dispatch."""
 
 import hashlib
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
-from engine.calls import approvals, delegation, drift, entries
+from engine.calls import approvals, delegation, drift, entries, once
 from engine.calls.models import Call
 from engine.protocol.errors import Denied, InvalidRequest, StepRejected
 from engine.protocol.wire import NOT_SENT, AgentWork, CallKind, CallState, Delegate, Policy, StepReport, ToolBinding
+from engine.runs import work
 from engine.runs.models import Job
 from engine.runs.unit import Unit
 
 
-def tool_step(unit: Unit, job: Job, work: AgentWork, call: Call | None, report: StepReport) -> Call:
-    binding = work.callable(report.tool_ref or "")
+def tool_step(unit: Unit, job: Job, agent: AgentWork, call: Call | None, report: StepReport) -> Call:
+    binding = agent.callable(report.tool_ref or "")
     if binding is None or isinstance(binding, Delegate) != (report.kind == CallKind.DELEGATION):
         raise Denied(f"'{report.tool_ref}' is not among this node's tools.", reason="TOOL_NOT_BOUND")
     if isinstance(binding, Delegate) and not (call or report.state.finished):
@@ -32,18 +34,53 @@ def tool_step(unit: Unit, job: Job, work: AgentWork, call: Call | None, report: 
     return call
 
 
-def _append(unit: Unit, job: Job, binding: ToolBinding | Delegate, report: StepReport) -> Call:
+def append(unit: Unit, job: Job, report: StepReport, *, key_window: timedelta | None, **fields: Any) -> Call:
+    """With a `key_window`, the call has an idempotency key."""
     place = f"{job.id}:{job.attempt}:{report.sequence}"
     return entries.append(
+        unit,
+        job,
+        report,
+        arguments_digest=unit.payloads.digest(_by_value(entries.arguments_of(report.request))),
+        idempotency_key="" if key_window is None else hashlib.sha256(place.encode()).hexdigest(),
+        key_window=key_window,
+        **fields,
+    )
+
+
+def puts_off(unit: Unit, job: Job, call: Call) -> bool:
+    """Whether an unsent call must wait. If so, its Job will be looked at again."""
+    if waits := not call.started_at and once.is_being_made(call):
+        work.look_again(unit, job)
+    return waits
+
+
+def dispatch(unit: Unit, job: Job, call: Call) -> bool:
+    """The last check on every effect. If the call does not start, it is either refused or put off."""
+    if once.take(unit, call):
+        entries.start(unit, job, call)
+    elif not puts_off(unit, job, call):
+        entries.not_sent(unit, job, call, "this may be done only once, and it has been done.", once.ALREADY_DONE)
+    return call.state == CallState.STARTED
+
+
+def _append(unit: Unit, job: Job, binding: ToolBinding | Delegate, report: StepReport) -> Call:
+    return append(
         unit,
         job,
         report,
         tool_ref=binding.ref,
         policy=binding.policy.value,
         senders=[entries.sender(unit, job.worker_id)],
-        arguments_digest=unit.payloads.digest(_by_value(entries.arguments_of(report.request))),
-        idempotency_key=hashlib.sha256(place.encode()).hexdigest() if binding.idempotency == "key" else "",
+        key_window=timedelta(seconds=float(binding.idempotency_window_seconds))
+        if binding.idempotency == "key"
+        else None,
     )
+
+
+def _ask(unit: Unit, job: Job, binding: ToolBinding | Delegate, call: Call) -> None:
+    due_in = timedelta(hours=float(binding.approval_sla_hours)) if binding.approval_sla_hours else None
+    approvals.ask(unit, job, call, [approvals.Review(binding.ref, binding.approvers, due_in)])
 
 
 def _decide(unit: Unit, job: Job, binding: ToolBinding | Delegate, call: Call, wanted: CallState) -> None:
@@ -58,7 +95,7 @@ def _decide(unit: Unit, job: Job, binding: ToolBinding | Delegate, call: Call, w
         elif news := drift.news_for_the_model(job, binding):
             entries.not_sent(unit, job, call, news)
         elif gated and wanted == CallState.PROPOSED:
-            approvals.ask(unit, job, binding, call)
+            _ask(unit, job, binding, call)
         elif gated:
             raise _needs_approval(binding)
         else:
@@ -66,14 +103,13 @@ def _decide(unit: Unit, job: Job, binding: ToolBinding | Delegate, call: Call, w
     elif call.state == CallState.APPROVED and (approved_for := drift.changed_since_judged(job, binding)):
         call.changed_from = call.changed_from or approved_for
         drift.note_judged(job, binding)
-        approvals.ask(unit, job, binding, call)
+        _ask(unit, job, binding, call)
     elif wanted == CallState.STARTED and (call.state, call.lease) != (CallState.STARTED, job.lease):
         _dispatch(unit, job, binding, call)
 
 
 def _dispatch(unit: Unit, job: Job, binding: ToolBinding | Delegate, call: Call) -> None:
-    entries.start(unit, job, call)
-    if isinstance(binding, Delegate):
+    if dispatch(unit, job, call) and isinstance(binding, Delegate):
         delegation.start(unit, job, binding, call)
 
 

@@ -2,19 +2,19 @@
 
 from engine.access.models import Principal
 from engine.access.permissions import May
-from engine.calls import budgets, drift, entries, gate, tally, unknown
+from engine.calls import actions, budgets, drift, entries, gate, tally, unknown
 from engine.calls.models import Call
 from engine.protocol import exact
 from engine.protocol.errors import HELD, SUSPENDED, InvalidRequest, LeaseExpired, Refused, StepRejected, WorkRetired
 from engine.protocol.wire import MAX_PAYLOAD_BYTES, AgentWork, CallKind, CallState, Lease, Step, StepReport
 from engine.runs import hooks, leases
-from engine.runs.models import Job, JobState, Status
+from engine.runs.models import LIVE_JOB, Job, Status
 from engine.runs.unit import Unit, command
 
-MAX_CALLS = 256
+MIN_CALLS, CALLS_PER_TURN = 256, 8  # The limit on a Job's calls grows with its turns.
 
 _ENDINGS = (CallState.COMPLETED, CallState.FAILED)
-_LEASABLE = (JobState.OPEN, JobState.LOCKED, JobState.AWAITING_APPROVAL, JobState.AWAITING_CHILD)
+_MADE_BY_THE_ENGINE = (CallKind.DELEGATION, CallKind.BOARD)
 
 
 def record_step(actor: Principal, lease: Lease, report: StepReport) -> Step:
@@ -31,7 +31,7 @@ def _check_form(report: StepReport) -> None:
     if report.state not in (CallState.PROPOSED, CallState.STARTED, *_ENDINGS):
         raise InvalidRequest(f"Only the engine sets the state {report.state}.")
     if (report.kind == CallKind.MODEL) == bool(report.tool_ref):
-        raise InvalidRequest("A TOOL_CALL or a DELEGATION needs a toolRef, and a MODEL_CALL cannot have one.")
+        raise InvalidRequest("A MODEL_CALL cannot have a toolRef, and every other step needs one.")
     if report.kind == CallKind.MODEL and report.state == CallState.PROPOSED:
         raise InvalidRequest("A MODEL_CALL is never PROPOSED.")
     if report.result is not None and report.state not in _ENDINGS:
@@ -44,12 +44,16 @@ def _answer(unit: Unit, job: Job, lease: Lease, report: StepReport) -> Step | Re
     if job.tally is None:
         raise InvalidRequest(f"Job {job.id} is not agent work, and has no journal.")
     last = tally.last_call(unit, job)
+    if last and actions.is_action(job):
+        actions.check_report(report)
+        # The engine wrote the request, so the worker does not repeat it.
+        report = report.model_copy(update={"request": unit.payloads.open(last.request)})
     call = _call_at(unit, job, last, report)
     mine = (
         call is not None and _is_same_call(unit, call, report) and entries.sender(unit, lease.worker_id) in call.senders
     )
     if call and mine and _is_repeat(unit, call, report):
-        return entries.as_step(unit.payloads, call, with_payloads=call.reused)
+        return _told(unit, job, call, call.reused)
     try:
         _require_lease(unit, job, lease)
     except Refused as refusal:
@@ -59,11 +63,11 @@ def _answer(unit: Unit, job: Job, lease: Lease, report: StepReport) -> Step | Re
     if report.attempt != job.attempt:
         raise StepRejected(f"This job is on attempt {job.attempt}, not {report.attempt}.", reason="STALE_ATTEMPT")
     if call is None:
-        _check_place(job, last, report)
+        _check_place(unit, job, last, report)
     elif not _is_same_call(unit, call, report):
         raise StepRejected(f"Step {call.sequence} is recorded with another request.", reason="DIVERGENT_STEP")
     elif call.finished:
-        return _finished_already(unit, call, report)
+        return _finished_already(unit, job, call, report)
     return _advance(unit, job, call, report)
 
 
@@ -80,35 +84,40 @@ def _is_same_call(unit: Unit, call: Call, report: StepReport) -> bool:
 
 def _is_repeat(unit: Unit, call: Call, report: StepReport) -> bool:
     """A resent STARTED does not count: it asks anew for the right to send, which needs a lease."""
-    if call.state != report.state or (report.state == CallState.STARTED and call.kind != CallKind.DELEGATION):
+    if call.state != report.state or (report.state == CallState.STARTED and call.kind not in _MADE_BY_THE_ENGINE):
         return False
     return not call.finished or call.result_digest == unit.payloads.digest(report.result)
 
 
 def _require_lease(unit: Unit, job: Job, lease: Lease) -> None:
-    if job.state not in _LEASABLE:
+    if job.state not in LIVE_JOB:
         raise WorkRetired(f"Job {job.id} is {job.state}, and takes no more steps.")
     if not leases.is_live(unit, job):
         raise LeaseExpired(f"Job {job.id} has no live lease. Fetch again.")
     leases.require_lease(unit, job, lease)
 
 
-def _check_place(job: Job, last: Call | None, report: StepReport) -> None:
+def _check_place(unit: Unit, job: Job, last: Call | None, report: StepReport) -> None:
     so_far = tally.of(job)
     if report.sequence != so_far.sequence + 1:
         raise StepRejected(f"The next step is {so_far.sequence + 1}, not {report.sequence}.", reason="SEQUENCE")
     if last and not last.finished:
         raise StepRejected(f"Step {last.sequence} is still {last.state}. Finish it first.", reason="OPEN_STEP")
-    if so_far.calls >= MAX_CALLS:
-        raise StepRejected(f"This job has made its {MAX_CALLS} calls.", reason="STEP_LIMIT")
+    turns = hooks.driver(unit.run).agent_work(unit.run, job.activity).limits.max_turns or 0
+    if so_far.calls >= (most := max(MIN_CALLS, CALLS_PER_TURN * turns)):
+        raise StepRejected(f"This job has made its {most} calls.", reason="STEP_LIMIT")
 
 
-def _finished_already(unit: Unit, call: Call, report: StepReport) -> Step:
+def _told(unit: Unit, job: Job, call: Call, with_payloads: bool) -> Step:
+    return entries.as_step(unit.payloads, call, with_payloads=with_payloads and not actions.is_action(job))
+
+
+def _finished_already(unit: Unit, job: Job, call: Call, report: StepReport) -> Step:
     if _is_repeat(unit, call, report):
-        return entries.as_step(unit.payloads, call, with_payloads=call.reused)
+        return _told(unit, job, call, call.reused)
     # The engine, or an earlier holder's late result, finished it without this worker knowing.
-    if call.reused or call.late_result or not call.started_at:
-        return entries.as_step(unit.payloads, call, with_payloads=True)
+    if call.reused or call.late_result or not call.started_at or call.kind == CallKind.BOARD:
+        return _told(unit, job, call, True)
     reason = "DIVERGENT_STEP" if report.state in _ENDINGS else "STEP_FINISHED"
     raise StepRejected(f"Step {call.sequence} is already {call.state}.", reason=reason)
 
@@ -117,11 +126,15 @@ def _advance(unit: Unit, job: Job, call: Call | None, report: StepReport) -> Ste
     ending = report.state in _ENDINGS
     if not ending and unit.run.status == Status.SUSPENDED:
         raise Refused(f"Instance {unit.run.id} is suspended, so nothing new may start.", reason=SUSPENDED)
+    if call and actions.is_action(job):
+        return actions.step(unit, job, call, report)
     work = hooks.driver(unit.run).agent_work(unit.run, job.activity)
     if not ending and _is_held(unit, job, work, call, report):
         return StepRejected("This call is held until an operator answers its incident.", reason=HELD)
     if report.kind == CallKind.MODEL:
         call = _model_step(unit, job, work, call, report)
+    elif report.kind == CallKind.BOARD:
+        call = _board_step(unit, job, work, report)
     else:
         call = gate.tool_step(unit, job, work, call, report)
     return entries.as_step(unit.payloads, call, with_payloads=call.reused or (call.finished and not ending))
@@ -130,7 +143,7 @@ def _advance(unit: Unit, job: Job, call: Call | None, report: StepReport) -> Ste
 def _is_held(unit: Unit, job: Job, work: AgentWork, call: Call | None, report: StepReport) -> bool:
     if drift.holds(unit, job, work, call, report) or unknown.holds(unit, job):
         return True
-    return call is not None and call.lease != job.lease and unknown.stops_resending(unit, job, work, call)
+    return call is not None and call.lease != job.lease and unknown.stops_agents_resending(unit, job, work, call)
 
 
 def _model_step(unit: Unit, job: Job, work: AgentWork, call: Call | None, report: StepReport) -> Call:
@@ -144,4 +157,14 @@ def _model_step(unit: Unit, job: Job, work: AgentWork, call: Call | None, report
     if report.state in _ENDINGS:
         budgets.settle(unit, job, work, call, report)
         entries.finish(unit, job, call, report.state, report.result, report.error_type)
+    return call
+
+
+def _board_step(unit: Unit, job: Job, work: AgentWork, report: StepReport) -> Call:
+    """The driver answers it as it settles, or else ends the lease until it can."""
+    if report.state != CallState.STARTED or all(tool["name"] != report.tool_ref for tool in work.board_tools):
+        raise Denied("A BOARD_CALL starts one of a Case's board tools. The engine ends it.", reason="TOOL_NOT_BOUND")
+    call = entries.append(unit, job, report, tool_ref=report.tool_ref)
+    entries.start(unit, job, call)
+    unit.settle()
     return call

@@ -1,6 +1,6 @@
 """What the journal does when a Job is claimed, loses its lease, ends or is retried (`runs.hooks.Journal`)."""
 
-from engine.calls import approvals, budgets, delegation, drift, entries, tally, unknown
+from engine.calls import actions, approvals, budgets, delegation, drift, entries, tally, unknown
 from engine.calls.models import Call
 from engine.protocol.errors import Refused
 from engine.protocol.outcomes import WORK_FAILED
@@ -15,9 +15,11 @@ approval_decided, child_ended = approvals.decided, delegation.ended
 
 
 def admit(unit: Unit, job: Job) -> bool:
+    if actions.is_action(job):
+        return actions.admit(unit, job)
     agent = hooks.driver(unit.run).agent_work(unit.run, job.activity)
     call = tally.last_call(unit, job)
-    if unknown.holds(unit, job) or (call and unknown.stops_resending(unit, job, agent, call)):
+    if unknown.holds(unit, job) or (call and unknown.stops_agents_resending(unit, job, agent, call)):
         return False
     try:
         hooks.driver(unit.run).job_files(unit, job)
@@ -27,13 +29,20 @@ def admit(unit: Unit, job: Job) -> bool:
     directory = Directory()
     job.model = job.model or directory.default_model or ""
     if not any(directory.can_run(model) for model in [job.model, *agent.fallback_models]):
-        # Waiting for a key is no failure and no deferral. The longer the wait, the rarer the look.
-        work.reopen(unit, job, min(30, max(1, (unit.now - job.created_at).total_seconds() / 20)) * 1000)
+        work.look_again(unit, job)  # Waiting for a key is no failure and no deferral.
         return False
     return True
 
 
 def brief(unit: Unit, job: Job, locked: LockedJob) -> None:
+    if (last := tally.last_call(unit, job)) and last.state == CallState.STARTED:
+        # From now, not from its next step: v1 lets a worker send an interrupted call again without asking.
+        last.senders = [*last.senders, entries.sender(unit, job.worker_id)]
+    if not actions.is_action(job):
+        _brief_agent(unit, job, locked)
+
+
+def _brief_agent(unit: Unit, job: Job, locked: LockedJob) -> None:
     agent, directory = hooks.driver(unit.run).agent_work(unit.run, job.activity), Directory()
     fallbacks = [model for model in agent.fallback_models if model != job.model]
     rates = {
@@ -43,9 +52,6 @@ def brief(unit: Unit, job: Job, locked: LockedJob) -> None:
         model: {"inputPerMillion": rate.input, "outputPerMillion": rate.output} for model, rate in rates.items() if rate
     }
     calls = sorted(unit.find(Call, job_id=job.id), key=lambda call: call.number) if tally.of(job).calls else []
-    if (last := tally.last_call(unit, job)) and last.state == CallState.STARTED:
-        # From now, not from its next step: v1 lets a worker send an interrupted call again without asking.
-        last.senders = [*last.senders, entries.sender(unit, job.worker_id)]
     written = [call for call in calls if call.has_effect and call.state == CallState.COMPLETED and not call.reused]
     locked.agent_work = agent.model_copy(update={"model": job.model, "fallback_models": fallbacks, "prices": quoted})
     locked.agent_work.resolved_files = hooks.driver(unit.run).job_files(unit, job)
@@ -75,6 +81,8 @@ def lease_ended(unit: Unit, job: Job, metadata: AttemptMetadata | None, last_cha
 
 
 def write_pending(unit: Unit, job: Job, sent_only: bool) -> bool:
+    if actions.is_action(job) and not sent_only:
+        return True  # It is one call for life, so it never gets a second attempt's fresh journal.
     call = tally.last_call(unit, job)
     pending = (CallState.STARTED, CallState.OUTCOME_UNKNOWN, *(() if sent_only else (CallState.APPROVED,)))
     return bool(call and (call.is_write if sent_only else call.has_effect) and call.state in pending) or (
@@ -103,7 +111,7 @@ def answer(unit: Unit, incident: Incident, retry: incidents.Retry) -> str:
     if retry.accept_change and incident.type != drift.TOOL_DEFINITION_CHANGED:
         raise Refused(f"This {incident.type} incident has no change to accept.")
     if retry.model:
-        if incident.type != WORK_FAILED or not (retry.reason or "").strip():
+        if incident.type != WORK_FAILED or actions.is_action(job) or not (retry.reason or "").strip():
             raise Refused("Another model can be chosen only for a WORK_FAILED incident, and needs a reason.")
         Directory().require_usable(retry.model, "this retry")
         unit.record("AGENT_MODEL_OVERRIDDEN", job.activity, jobId=str(job.id), model=retry.model, replaced=job.model)

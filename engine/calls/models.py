@@ -9,7 +9,7 @@ class Call(Owned):
     """One journal entry. Its place is its identity, since models reuse their own call ids."""
 
     number = models.IntegerField()  # Within the Run.
-    job = models.ForeignKey(Job, models.CASCADE, null=True, db_index=False)  # The Job that proposed it.
+    job = models.ForeignKey(Job, models.CASCADE, null=True, db_index=False)  # The Job whose worker sends it.
     attempt = models.IntegerField()
     sequence = models.IntegerField()
     kind = models.TextField()
@@ -27,6 +27,8 @@ class Call(Owned):
     tool_ref = models.TextField(default="")
     policy = models.TextField(default="")
     idempotency_key = models.TextField(default="")
+    key_window = models.DurationField(null=True)  # How long the receiver remembers that key.
+    once_key = models.TextField(default="")  # A keyed digest. See `Once`.
     arguments_digest = models.TextField(default="")
     reused = models.BooleanField(default=False)
     changed_from = models.TextField(default="")  # The tool's definition when the model read it, if it differs now.
@@ -60,6 +62,13 @@ class Call(Owned):
     @property
     def finished(self) -> bool:
         return CallState(self.state).finished
+
+
+class Once(models.Model):
+    """A write that may happen only once in a project, and the Call that has made it or is making it."""
+
+    key = models.TextField(primary_key=True)
+    call_id = models.UUIDField()
 
 
 class ToolDefinitionSeen(Row):

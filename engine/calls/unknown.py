@@ -1,8 +1,8 @@
 """Unknown is a state: a write that may have happened is never sent again on a guess."""
 
-from datetime import timedelta
+from collections.abc import Callable
 
-from engine.calls import drift, entries
+from engine.calls import drift, entries, once
 from engine.calls.models import Call
 from engine.protocol.wire import AgentWork, CallState, StepReport
 from engine.runs import incidents, work
@@ -48,21 +48,25 @@ def settle(unit: Unit, job: Job, call: Call, outcome: str) -> None:
     entries.finish(unit, job, call, state, {"content": said, "isError": state == CallState.FAILED})
 
 
-def stops_resending(unit: Unit, job: Job, agent: AgentWork, call: Call) -> bool:
+def stops_resending(unit: Unit, job: Job, call: Call, tool_changed: Callable[[], object]) -> bool:
     """Ask a person about an interrupted write, unless its key still makes a second sending safe."""
-    binding = agent.binding(call.tool_ref)
-    if not (binding and call.is_write and call.state == CallState.STARTED and call.started_at):
+    if not (call.is_write and call.state == CallState.STARTED and call.started_at):
         return False
-    if not call.idempotency_key:
+    if call.key_window is None:
         why = NO_KEY
-    elif unit.now - call.started_at >= timedelta(seconds=float(binding.idempotency_window_seconds)):
+    elif unit.now - call.started_at >= call.key_window:
         why = "its server may have forgotten the idempotency key by now"
-    elif drift.changed_since_judged(job, binding):
+    elif tool_changed():
         why = "the tool has changed since, so its arguments may mean something else now"
     else:
         return False
     ask_a_person(unit, job, call, why)
     return True
+
+
+def stops_agents_resending(unit: Unit, job: Job, agent: AgentWork, call: Call) -> bool:
+    binding = agent.binding(call.tool_ref)
+    return binding is not None and stops_resending(unit, job, call, lambda: drift.changed_since_judged(job, binding))
 
 
 def keep_late_result(unit: Unit, job: Job, call: Call, report: StepReport) -> None:
@@ -86,6 +90,7 @@ def keep_late_result(unit: Unit, job: Job, call: Call, report: StepReport) -> No
 def _open_conflict(unit: Unit, job: Job, call: Call) -> None:
     if unit.find(Incident, call_id=call.id, type=TOOL_OUTCOME_CONFLICT):
         return
+    once.take(unit, call)
     who = f"'{call.answered_by}'" if call.answered_by else "A worker"
     said, found = ("happened", "failed") if call.state == CallState.COMPLETED else ("did not happen", "succeeded")
     message = (

@@ -14,7 +14,7 @@ from engine.apl.variables import input_faults
 from engine.forms import answers
 from engine.processes import triggers, versions
 from engine.protocol import config, exact
-from engine.protocol.documents.kinds import PROCESS
+from engine.protocol.documents.kinds import AGENT, CASE, PROCESS
 from engine.protocol.errors import ExpressionFailed, InvalidRequest
 from engine.protocol.exact import Json
 from engine.protocol.outcomes import Outcome, Verdict
@@ -78,6 +78,10 @@ def _allowance() -> Allowance:
     return Allowance(config.flag("SCRIPTS_ENABLED", False), config.integer("FOR_EACH_MAX_ITEMS", 100, 1, 1000))
 
 
+def allows(unit: Unit, status: Status) -> bool:
+    return True
+
+
 def sweep() -> int:
     return triggers.fire_due(start)
 
@@ -108,7 +112,7 @@ def node_at(run: Run, activity: str) -> Node:
 
 def positions(run: Run) -> dict[str, Node]:
     """The node at which each token stands, while the Instance is live."""
-    tokens = {} if run.ended_at else run.state["tokens"]
+    tokens = {} if run.ended_at else run.state.get("tokens", {})
     return {token: node_at(run, at["node"]) for token, at in tokens.items()}
 
 
@@ -150,12 +154,11 @@ def _apply(unit: Unit, step: Transition) -> None:
                 )
             case changes.Subscribe(token, node, label, name, correlation_key):
                 letters.subscribe(unit, token, node, label, name, correlation_key)
-            case changes.StartChildren(token, node, key, inputs, outputs, at_once, max_depth):
-                frozen = versions.definition(unit.run.definition_id).version.frozen[PROCESS][key]
+            case changes.StartChildren(token, node, kind, key, inputs, outputs, at_once, max_depth):
+                frozen = UUID(versions.definition(unit.run.definition_id).version.frozen[kind][key])
+                callee = children.Callee(CASE if kind == AGENT else NAME, frozen, outputs, max_depth)
                 at_once = min(at_once, config.integer("FOR_EACH_MAX_PARALLEL", 20, 1, 50))
-                children.open_all(
-                    unit, token, node, children.Callee(NAME, UUID(frozen), outputs, max_depth), inputs, at_once
-                )
+                children.open_all(unit, token, node, callee, inputs, at_once)
             case changes.Escalate(token, groups):
                 work.escalate(unit, token, groups)
             case changes.StartTimer(token, node, name, after):

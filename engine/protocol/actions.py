@@ -20,12 +20,15 @@ from engine.protocol.wire import Message
 ACTION_TOPIC = "rulith:action"
 TOOL_ID = r"[a-z][a-z0-9_.-]{1,95}@[1-9][0-9]{0,8}"
 MANIFEST_DRIFT = "MANIFEST_DRIFT"  # The `details.reason` of a refused fetch.
+TOOL_ERROR = "TOOL_ERROR"  # The `errorType` of a FAILED step that did reach its Source.
+
+SourceType = Literal["db", "http", "mcp", "file", "compute", "device"]
 
 
 class SourcePolicy(Message):
     """The portable part of a Source, from the Capability. The Worker enforces it, and may be stricter."""
 
-    type: Literal["db", "http", "mcp", "file", "compute", "device"]
+    type: SourceType
     access: Literal["read", "write"]
     max_rows: Annotated[int, Field(ge=1)] | None = None  # Returned by a read, or changed by a write.
     max_bytes: Annotated[int, Field(ge=1)] | None = None

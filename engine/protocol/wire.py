@@ -12,6 +12,7 @@ from pydantic.alias_generators import to_camel
 from engine.protocol.exact import Json
 
 AGENT_TOPIC = "abada:agent"
+CASE_TOPIC = "rulith:case"
 AGENT_PROFILE = "abada.agent/v1"
 VERSION_HEADER = "X-Abada-Worker-Protocol-Version"
 # Old v1 workers fail on unknown fields, so lease numbers travel in a header.
@@ -74,7 +75,8 @@ class Delegate(Message):
     max_depth: int | None = Field(default=None, exclude=True)
 
     server: ClassVar[str] = "delegate"
-    idempotency: ClassVar[None] = None
+    idempotency: ClassVar[str] = "none"
+    idempotency_window_seconds: ClassVar[int] = 0
     approval_sla_hours: ClassVar[None] = None
 
     @property
@@ -125,6 +127,7 @@ class AgentWork(Message):
     prices: dict[str, dict[str, Decimal]] = Field(default={}, exclude_if=_empty)
     limits: Limits = Limits()
     delegates: list[Delegate] = Field(default=[], exclude_if=_empty)
+    board_tools: list[Json] = Field(default=[], exclude_if=_empty)  # Of a Case: name, description and inputSchema.
     files: dict[str, str] = Field(default={}, exclude_if=_empty)
     max_files: int | None = Field(default=None, exclude_if=_empty)
     resolved_files: list[ResolvedFile] = Field(default=[], exclude_if=_empty)
@@ -140,6 +143,7 @@ class CallKind(StrEnum):
     MODEL = "MODEL_CALL"
     TOOL = "TOOL_CALL"
     DELEGATION = "DELEGATION"
+    BOARD = "BOARD_CALL"  # Only in a Case. The worker journals it as STARTED, and the engine answers.
 
 
 class CallState(StrEnum):
@@ -155,6 +159,8 @@ class CallState(StrEnum):
     def finished(self) -> bool:
         return self in (CallState.COMPLETED, CallState.FAILED, CallState.REJECTED)
 
+
+FINISH = "board_finish"  # The board tool that asks for acceptance.
 
 # Values of a step's `errorType` that the engine acts on.
 NOT_SENT = "NOT_SENT"

@@ -113,7 +113,7 @@ def _result(unit: Unit, child: Child) -> ChildResult:
     run = Run.objects.get(id=child.id)  # It has ended, so it needs no lock.
     if run.status != Status.COMPLETED:
         code, verb = (CHILD_FAILED, "failed") if run.status == Status.FAILED else (CHILD_CANCELLED, "was cancelled")
-        return ChildResult(error=code, why=f"The run {run.id} of '{run.definition_key}' {verb}.")
+        return ChildResult(error=run.end_code or code, why=f"The run {run.id} of '{run.definition_key}' {verb}.")
     variables = Payloads(run).open(run.variables)
     return ChildResult(variables if child.outputs is None else {name: variables.get(name) for name in child.outputs})
 

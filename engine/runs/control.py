@@ -5,9 +5,9 @@ from uuid import UUID
 from engine.access.models import Principal
 from engine.access.permissions import May
 from engine.protocol.exact import Json, printable
-from engine.runs import work
+from engine.runs import hooks, work
 from engine.runs.models import Job, JobState, Status
-from engine.runs.unit import command
+from engine.runs.unit import Unit, command
 
 
 def set_suspended(actor: Principal, project_id: UUID, run_id: UUID, suspended: bool) -> None:
@@ -15,12 +15,17 @@ def set_suspended(actor: Principal, project_id: UUID, run_id: UUID, suspended: b
         unit = tx.lock(run_id)
         unit.require_live()
         status = Status.SUSPENDED if suspended else Status.ACTIVE
-        if unit.run.status == status:
-            return
-        unit.run.status = status
-        unit.record("PROCESS_SUSPENDED" if suspended else "PROCESS_RESUMED")
-        for job in [] if suspended else unit.find(Job, state=JobState.OPEN):
-            job.due_at = max(job.due_at or unit.now, unit.now)  # Wakes the workers.
+        if hooks.driver(unit.run).allows(unit, status):
+            switch(unit, status)
+
+
+def switch(unit: Unit, status: Status) -> None:
+    if unit.run.status == status:
+        return
+    unit.run.status = status
+    unit.record("PROCESS_RESUMED" if status == Status.ACTIVE else "PROCESS_SUSPENDED")
+    for job in unit.find(Job, state=JobState.OPEN) if status == Status.ACTIVE else []:
+        job.due_at = max(job.due_at or unit.now, unit.now)  # Wakes the workers.
 
 
 def cancel(actor: Principal, project_id: UUID, run_id: UUID, reason: str | None = None) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 from engine.protocol.exact import Json
 from engine.protocol.outcomes import ChildResult, Outcome, Verdict
 from engine.protocol.wire import AgentWork, AttemptMetadata, LockedJob, ResolvedFile
-from engine.runs.models import Child, Incident, Job, Run, Task
+from engine.runs.models import Child, Incident, Job, Run, Status, Task
 from engine.runs.unit import Command, Unit
 
 if TYPE_CHECKING:
@@ -17,6 +17,9 @@ class Driver(Protocol):
 
     def begin(self, tx: Command, run: Run, request: Json) -> None:
         """Start `run` on its `definition_id`, through `starts.create`. A refusal must come before that."""
+
+    def allows(self, unit: Unit, status: Status) -> bool:
+        """The Run is to take this status. Only a resume may be put off, by False, until `control.switch`."""
 
     def job_files(self, unit: Unit, job: Job) -> list[ResolvedFile]:
         """The files that an agent may read. Raises `files.Unusable`."""

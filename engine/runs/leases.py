@@ -57,7 +57,9 @@ def claim_next(unit: Unit, fetch: Fetch, grants: Grants) -> LockedJob | None:
 
 def lease_out(unit: Unit, job: Job, fetch: Fetch) -> LockedJob | None:
     try:
-        return _lease_out(unit, job, fetch)
+        locked = _lease_out(unit, job, fetch)
+        unit.settle()  # Here, so that a fault in it postpones this Job alone.
+        return locked
     except Exception as error:
         raise Unworkable(Job, job.id) from error
 

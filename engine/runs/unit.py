@@ -21,7 +21,7 @@ from uuid import UUID
 from django.db import InterfaceError, OperationalError, transaction
 
 from engine.access.models import Principal, Row
-from engine.access.permissions import May, authorize
+from engine.access.permissions import ENGINE, May, authorize
 from engine.protocol.errors import SUSPENDED, NotFound, Refused
 from engine.protocol.exact import Json
 from engine.runs import payloads, rows
@@ -38,9 +38,19 @@ REMEMBERED_LEASES, REMEMBERED_BYTES = 2000, 32_768
 
 # What every step does is in history, and left out of the event stream.
 UNPUBLISHED = frozenset(
-    ["FLOW_TAKEN", "JOIN_FIRED", "MODEL_CALL_COMPLETED", "MODEL_CALL_FAILED"]
+    [
+        "FLOW_TAKEN",
+        "JOIN_FIRED",
+        "MODEL_CALL_COMPLETED",
+        "MODEL_CALL_FAILED",
+        "BOARD_CALL_COMPLETED",
+        "BOARD_CALL_FAILED",
+    ]
     + [f"EXTERNAL_TASK_{step}" for step in ("CREATED", "LOCKED", "LOCK_EXTENDED", "COMPLETED")]
 )
+
+# By driver: draws the consequences of whatever a command has done to a Run, before it commits.
+settlers: dict[str, Callable[["Unit"], None]] = {}
 
 _revisions = SystemRandom()
 # By Job: its Run, itself, the Run's keys, the database's time then, and this host's.
@@ -111,6 +121,8 @@ def command(actor: Principal, permission: May, project_id: UUID | None = None) -
         tx = Command(actor, project_id)
         yield tx
         for unit in tx.units.values():
+            unit.settle()
+        for unit in tx.units.values():
             unit.flush()
     for unit in tx.units.values():
         unit.remember()
@@ -153,6 +165,7 @@ class Unit:
         self._saved: dict[Key, rows.Values] = {} if new else {_key(run): rows.table(Run).values(run)}
         self._events: list[Json] = []
         self._variables: Json | None = None
+        self.wakes_sweeper = False
 
     @cached_property
     def payloads(self) -> payloads.Payloads:
@@ -219,6 +232,10 @@ class Unit:
         assert row_id is not None
         return cast(W, self._rows.get((model, row_id))) or self.find(model, id=row_id)[0]
 
+    def settle(self) -> None:
+        if settler := settlers.get(self.run.driver):
+            settler(self)
+
     def flush(self, *, locked: bool = True) -> None:
         changed: list[rows.Change] = [
             (row, self._saved.get(key))
@@ -235,7 +252,7 @@ class Unit:
             for row, _ in changed
             if isinstance(row, Job) and row.state == JobState.OPEN and row.due_at and row.due_at <= self.now
         }
-        if any(
+        if self.wakes_sweeper or any(
             (isinstance(row, Child) and row.due_at) or (isinstance(row, Subscription) and row.is_open)
             for row, _ in changed
         ):
@@ -262,9 +279,15 @@ class Unit:
         leased = [job for job in self.touched(Job) if job.state == JobState.LOCKED]
         if (
             len(leased) == 1
+            and self.run.driver not in settlers
             and len(self.run.variables) <= REMEMBERED_BYTES
             and not transaction.get_connection().in_atomic_block
         ):
             if len(_remembered) >= REMEMBERED_LEASES:
                 _remembered.clear()
             _remembered[leased[0].id] = (self.run, leased[0], self.payloads, self.now, self.read_at)
+
+
+def reading(run: Run) -> Unit:
+    """For code that only looks, and shares its way of looking with commands. Nothing is locked or saved."""
+    return Unit(Command(ENGINE, run.project_id, locking=False), run, rows.now(), new=False)

@@ -43,6 +43,11 @@ def reopen(unit: Unit, job: Job, delay_ms: float = 0) -> None:
     job.state, job.due_at = JobState.OPEN, unit.now + timedelta(milliseconds=delay_ms)
 
 
+def look_again(unit: Unit, job: Job) -> None:
+    """For a Job that waits on something that sends no word. The longer the wait, the rarer the look."""
+    reopen(unit, job, min(30, max(0.25, (unit.now - job.created_at).total_seconds() / 20)) * 1000)
+
+
 def park(job: Job, state: JobState) -> None:
     """Take the Job out of the queue, ending any lease."""
     job.state, job.due_at = state, None
@@ -61,6 +66,11 @@ def open_task(
     task = unit.add(Task, key, activity, name=name, groups=names, due_at=due_in and unit.now + due_in, **fields)
     unit.record("TASK_CREATED", activity, taskId=str(task.id), kind=task.kind, candidateGroups=names)
     return task
+
+
+def cancel_task(unit: Unit, task: Task) -> None:
+    task.status, task.ended_at = TaskStatus.CANCELLED, unit.now
+    unit.record("TASK_CANCELLED", task.activity, taskId=str(task.id))
 
 
 def escalate(unit: Unit, key: str, groups: list[str]) -> None:
@@ -87,8 +97,7 @@ def withdraw(unit: Unit, resolution: str = "WITHDRAWN", **where: str) -> None:
         unit.record("EXTERNAL_TASK_CANCELLED", job.activity, jobId=str(job.id))
         retire(unit, job, JobState.CANCELLED)
     for task in unit.find(Task, status=OPEN_TASK, **where):
-        task.status, task.ended_at = TaskStatus.CANCELLED, unit.now
-        unit.record("TASK_CANCELLED", task.activity, taskId=str(task.id))
+        cancel_task(unit, task)
     for timer in unit.find(Timer, **where):
         timer.due_at = None
     for subscription in unit.find(Subscription, is_open=True, **where):
@@ -106,6 +115,7 @@ def withdraw(unit: Unit, resolution: str = "WITHDRAWN", **where: str) -> None:
 
 
 def end(unit: Unit, status: Status) -> None:
+    hooks.driver(unit.run).allows(unit, status)
     # A Run that completes has, by its driver's word, nothing open.
     if status != Status.COMPLETED:
         withdraw(unit, f"INSTANCE_{status}")

@@ -9,10 +9,11 @@ from django.db.models import Exists, F, OuterRef, Q
 
 from engine.access import clock
 from engine.access.models import Principal
-from engine.access.permissions import May, allowed, authorize
+from engine.access.permissions import CONNECTION, May, allowed, authorize
+from engine.protocol.actions import ACTION_TOPIC
 from engine.protocol.errors import Denied, NotFound, Refused
 from engine.protocol.exact import Json
-from engine.protocol.wire import Fetch
+from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC, Fetch
 from engine.runs import leases, rows
 from engine.runs.models import Job, JobState, Presence, Registration
 
@@ -26,6 +27,8 @@ _last_written: dict[tuple[UUID, UUID | None, str], float] = {}
 
 def register(actor: Principal, topics: list[str], models: list[str]) -> None:
     authorize(actor, May.WORK)
+    if CONNECTION in actor.groups:  # Its key says what it serves.
+        return
     leases.check_range("The number of topics", len(topics), 1, leases.MAX_TOPICS)
     _grant(actor.id, None, topics, models)
 
@@ -41,6 +44,7 @@ def bind(actor: Principal, project_id: UUID, principal_id: UUID, topics: list[st
 
 @transaction.atomic
 def _grant(principal_id: UUID, project_id: UUID | None, topics: list[str], models: list[str]) -> None:
+    _check_topics(topics)
     # Other topics stay, since several workers may share one token.
     if not Principal.objects.select_for_update(no_key=True).filter(id=principal_id):
         raise NotFound(f"There is no principal {principal_id}.")
@@ -53,25 +57,32 @@ def _grant(principal_id: UUID, project_id: UUID | None, topics: list[str], model
     )
 
 
+def _check_topics(topics: list[str]) -> None:
+    if any(topic.startswith(ACTION_TOPIC) for topic in topics):
+        raise Denied("Actions go only to a Tool Worker that has their Connection's key.")
+
+
 def grants(actor: Principal, fetch: Fetch) -> leases.Grants:
     """What this fetch may take. A refusal is kept, so that operators see it."""
     authorize(actor, May.WORK, fetch.project_id)
     try:
         leases.check_fetch(fetch)
+        _check_topics(fetch.topics)
         registered = rows.find(Registration, {"principal_id": actor.id, "project_id": fetch.project_id})
         granted = {each.topic: each.model_names for each in registered}
+        granted |= {CASE_TOPIC: granted[AGENT_TOPIC]} if AGENT_TOPIC in granted else {}  # One worker does both.
         missing = ", ".join(topic for topic in fetch.topics if topic not in granted)
         if missing and not allowed(actor, May.CONFIGURE):  # An admin could grant it to themselves anyway.
             where = f"projects/{fetch.project_id}/workers/{actor.id}" if fetch.project_id else "workers/me"
             raise Denied(f"'{actor.name}' is not registered for {missing}. First PUT the topics to /v1/{where}.")
     except Refused as refusal:
-        _note(actor, fetch, refusal)
+        note(actor, fetch, refusal)
         raise
-    _note(actor, fetch, None)
+    note(actor, fetch, None)
     return {topic: granted.get(topic, []) for topic in fetch.topics}
 
 
-def _note(actor: Principal, fetch: Fetch, refusal: Refused | None) -> None:
+def note(actor: Principal, fetch: Fetch, refusal: Refused | None) -> None:
     for topic in fetch.topics[: leases.MAX_TOPICS]:
         key = (actor.id, fetch.project_id, topic)
         if refusal:

@@ -1,5 +1,6 @@
 """Checking and deploying documents of any kind."""
 
+from functools import partial
 from uuid import UUID
 
 from django.db import transaction
@@ -7,10 +8,12 @@ from django.db import transaction
 from engine.access import library
 from engine.access.models import Principal, Project, Version
 from engine.access.permissions import May, authorize
+from engine.cases import recipes
+from engine.cases.models import Agent
 from engine.processes import triggers
 from engine.protocol import config, exact
 from engine.protocol.documents.checking import Surroundings
-from engine.protocol.documents.kinds import PROCESS
+from engine.protocol.documents.kinds import AGENT, PROCESS
 from engine.protocol.errors import Conflict, InvalidDocument, InvalidRequest, NotFound
 from engine.providers.directory import Directory
 from engine.service import documents
@@ -20,7 +23,12 @@ MAX_NOTE = 4000
 
 def _check(project_id: UUID, document: documents.Document) -> dict[str, dict[str, str]]:
     """Returns the versions that the check looked at, which are those that the document refers to."""
-    live = {kind: library.Live(project_id, kind, check) for kind, check in documents.CHECKS.items()}
+    live = {
+        kind: library.Live(project_id, kind, partial(library.loaded, check=check))
+        for kind, check in documents.CHECKS.items()
+        if kind != AGENT
+    }
+    live[AGENT] = library.Live(project_id, AGENT, recipes.loaded)
     surroundings = Surroundings(
         live,
         Directory().allows,
@@ -64,6 +72,8 @@ def deploy(
         new.frozen, new.warnings, new.note = frozen, issues, note
         if document.kind == PROCESS:
             triggers.follow_schedule(project_id, document.key, document.definition.schedule)
+        if document.kind == AGENT:
+            Agent.objects.get_or_create(project_id=project_id, key=document.key)
         return library.store(actor, new)
 
 

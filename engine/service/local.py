@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from uuid import UUID
 
-from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connections
+from django.db import InterfaceError, OperationalError, connection
 
 from engine.access import credentials
 from engine.access.models import Principal
-from engine.access.permissions import May, authorize
+from engine.access.permissions import CONNECTION, May, authorize
 from engine.calls import journal
+from engine.cases import connections
 from engine.protocol.errors import Denied, EngineUnavailable, LeaseExpired, NotFound
 from engine.protocol.providers import Credentials
 from engine.protocol.wire import AGENT_TOPIC, Fetch, Lease, LockedJob, Report, Step, StepReport
@@ -31,9 +32,8 @@ def borrowed_connection() -> Iterator[None]:
     except (OperationalError, InterfaceError) as error:
         raise EngineUnavailable(f"The database did not answer ({type(error.__cause__).__name__}).") from None
     finally:
-        database = connections[DEFAULT_DB_ALIAS]
-        if not database.in_atomic_block:
-            database.close()
+        if not connection.in_atomic_block:
+            connection.close()
 
 
 def _held(tx: Command, lease: Lease) -> tuple[Unit, Job]:
@@ -45,7 +45,7 @@ def _held(tx: Command, lease: Lease) -> tuple[Unit, Job]:
 
 class LocalEngine:
     def __init__(self, actor: Principal) -> None:
-        self.actor = actor
+        self.actor, self._is_connection = actor, CONNECTION in actor.groups
         self._grants: dict[UUID | None, leases.Grants] = {}  # As of the last fetch, by project.
 
     def register(self, topics: list[str], models: list[str]) -> None:
@@ -55,11 +55,15 @@ class LocalEngine:
     def fetch(self, fetch: Fetch) -> list[LockedJob]:
         leases.check_range("asyncResponseTimeout", fetch.async_response_timeout, 0, MAX_WAIT_MS)
         deadline = time.monotonic() + fetch.async_response_timeout / 1000
+        if self._is_connection:
+            with borrowed_connection():
+                fetch = connections.pin(self.actor, fetch)
+        granted = connections.grants if self._is_connection else workers.grants
         with bell.listening(fetch.topics) as rung:
             while True:
                 rung.clear()
                 with borrowed_connection():
-                    grants = self._grants[fetch.project_id] = workers.grants(self.actor, fetch)
+                    grants = self._grants[fetch.project_id] = granted(self.actor, fetch)
                     jobs = leases.claim(self.actor, fetch, grants)
                 remaining = deadline - time.monotonic()
                 if jobs or remaining <= 0:

@@ -10,8 +10,13 @@ from django.db.models import Count, Min
 from engine.access import clock
 from engine.apl.nodes.boundaries import TIMEOUT
 from engine.apl.nodes.human import SLA
+from engine.calls import actions, once
+from engine.calls.models import Call
+from engine.cases import connections
+from engine.cases.models import Case, Connection
+from engine.protocol.documents.kinds import CASE
 from engine.protocol.exact import printable
-from engine.protocol.wire import AGENT_TOPIC
+from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC
 from engine.providers.directory import Directory
 from engine.runs import hooks, workers
 from engine.runs.models import OPEN_TASK, Child, Incident, Job, JobState, Run, Status, Subscription, Task, Timer
@@ -30,6 +35,9 @@ class Wait:
 
 
 def waits(run: Run) -> list[Wait]:
+    case = Case.objects.filter(id=run.id).select_related("agent").first() if run.driver == CASE else None
+    if case and case.state == Case.State.QUEUED:
+        return [_queued(case)]
     if run.status == Status.SUSPENDED:
         return [Wait("SUSPENDED", "", None, "Suspended by an operator. Resume it to go on.")]
     if run.ended_at:
@@ -54,7 +62,33 @@ def waits(run: Run) -> list[Wait]:
     for job in Job.objects.filter(run=run, due_at__isnull=False):
         kind, sentence = _why(run, job, payloads)
         found.append(Wait(kind, job.activity, job.created_at, sentence))
+    if case and case.awaits_input:
+        found.append(Wait("EVENT", "", None, "The agent waits for new input."))
     return found + _events(run)
+
+
+def _queued(case: Case) -> Wait:
+    ahead = Case.objects.filter(agent=case.agent, state=Case.State.QUEUED, queued_at__lt=case.queued_at).count()
+    sentence = (
+        f"Waiting for one of the {case.agent.max_concurrency} slots of {case.agent.key}, with {ahead} ahead of it."
+    )
+    return Wait("QUEUE", "", case.queued_at, sentence)
+
+
+def _why_no_action(job: Job, connection: Connection) -> tuple[Kind, str] | None:
+    call, name = Call.objects.get(job=job), f"the Connection '{connection.name}'"
+    if connection.revoked_at:
+        return "NO_WORKER", f"{call.tool_ref} is held back: {name} is revoked. Reissue it."
+    if connection.pinned is None:
+        return (
+            "NO_WORKER",
+            f"{call.tool_ref} is inert until a Tool Worker pins it. Start `rulith tool-worker` with the key of {name}.",
+        )
+    if once.is_being_made(call):
+        return "QUEUE", f"Waiting to learn whether another Case has made the same call to {call.tool_ref}."
+    if connection.exclusive and connection.holder_call_id not in (None, call.id):
+        return "QUEUE", f"Waiting for its turn on {name}, which is exclusive."
+    return None
 
 
 def _events(run: Run) -> list[Wait]:
@@ -81,7 +115,10 @@ def _events(run: Run) -> list[Wait]:
 def _why(run: Run, job: Job, payloads: Payloads) -> tuple[Kind, str]:
     if job.state == JobState.LOCKED:
         return "WORKING", f"The worker {job.worker_id} is on it."
-    if job.tally is not None:
+    connection = connections.of_topic(job.topic) if actions.is_action(job) else None
+    if connection and (held := _why_no_action(job, connection)):
+        return held
+    if job.tally is not None and not connection:
         directory, fallbacks = Directory(), hooks.driver(run).agent_work(run, job.activity).fallback_models
         if not any(directory.can_run(model) for model in [job.model, *fallbacks]):
             return (
@@ -89,9 +126,16 @@ def _why(run: Run, job: Job, payloads: Payloads) -> tuple[Kind, str]:
                 f"Waiting for a key for {job.model or 'a Default model'}. Save one under Settings, AI Providers.",
             )
     if not any(row["topic"] == job.topic and row["status"] == workers.ONLINE for row in workers.health(run.project_id)):
+        if connection:
+            cause = (
+                "its Worker's manifest has changed. Reissue it"
+                if connection.drifted
+                else "no Worker is polling it. Start `rulith tool-worker`"
+            )
+            return "NO_WORKER", f"Waiting for the Connection '{connection.name}': {cause}."
         how = (
             "Start `rulith agent-worker`, or `rulith up` without --no-agent."
-            if job.topic == AGENT_TOPIC
+            if job.topic in (AGENT_TOPIC, CASE_TOPIC)
             else "Start one with `rulith task-worker MODULE`."
         )
         return "NO_WORKER", f"Waiting for a worker: none is polling {job.topic}. {how}"
@@ -99,4 +143,4 @@ def _why(run: Run, job: Job, payloads: Payloads) -> tuple[Kind, str]:
     if seconds > 0 and job.error:
         cause = printable(payloads.open(job.error)["message"])
         return "DELAY", f"Trying again in {seconds:.0f} s, after: {cause or 'a failure'}"
-    return "QUEUE", f"Waiting for a free worker on {job.topic}."
+    return "QUEUE", f"Waiting for a free worker on {connection.name if connection else job.topic}."

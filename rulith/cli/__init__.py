@@ -9,7 +9,7 @@ import typer
 from engine.protocol.config import BadSetting
 from engine.protocol.errors import EngineUnavailable, Refused
 from rulith import folder
-from rulith.cli import access, board, documents, serving, starting
+from rulith.cli import access, board, cases, documents, serving, starting, tools
 
 app = typer.Typer(
     help="Run AI agents that act on real systems. Django's own commands work here too.",
@@ -27,10 +27,13 @@ for command in (
     starting.start,
     serving.agent_worker,
     serving.task_worker,
+    tools.tool_worker,
     access.sign_in,
 ):
     app.command()(command)
-app.add_typer(access.token, name="token")
+GROUPS = {"token": access.token, "case": cases.case, "connection": cases.connection}
+for group, commands in GROUPS.items():
+    app.add_typer(commands, name=group)
 
 
 @app.callback(invoke_without_command=True)
@@ -44,7 +47,7 @@ def options(show_version: Annotated[bool, typer.Option("--version", help="Print 
 
 def _is_django_command(name: str) -> bool:
     ours = {
-        "token",
+        *GROUPS,
         *(command.callback.__name__.replace("_", "-") for command in app.registered_commands if command.callback),
     }
     if name.startswith("-") or name in ours:

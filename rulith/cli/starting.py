@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from workers.http import Api
 
 
+Wait = Annotated[bool, typer.Option("--wait", help="Wait for the end; exit with 1 unless it completes.")]
+BusinessKey = Annotated[str, typer.Option(help="Your own key for it. A second run with it is refused.")]
+
+
 def read_input(given: str) -> exact.Json:
     name = given[1:] if given.startswith("@") else "--input"
     try:
@@ -39,8 +43,8 @@ def read_input(given: str) -> exact.Json:
 def start(
     key: Annotated[str, typer.Argument(help="The process's key.")],
     given: Annotated[str, typer.Option("--input", metavar="JSON", help="The variables, or @file to read them.")] = "{}",
-    wait: Annotated[bool, typer.Option("--wait", help="Wait for the end; exit with 1 unless it completes.")] = False,
-    business_key: Annotated[str, typer.Option(help="Your own key for it. A second run with it is refused.")] = "",
+    wait: Wait = False,
+    business_key: BusinessKey = "",
     as_json: AsJson = False,
 ) -> None:
     """Start an instance, and print its id."""
@@ -51,7 +55,7 @@ def start(
     if not (wait and as_json):
         print(exact.readable(started) if as_json else started["processInstanceId"], flush=True)
     if wait:
-        instance = _wait(api, started["processInstanceId"])
+        instance = waited_for(api, f"/instances/{started['processInstanceId']}")
         print(
             exact.readable(instance, 2)
             if as_json
@@ -60,12 +64,12 @@ def start(
         raise typer.Exit(instance["status"] != "COMPLETED")
 
 
-def _wait(api: "Api", run_id: str) -> exact.Json:
+def waited_for(api: "Api", path: str) -> exact.Json:
     """Says on standard error what holds it up. An incident needs an operator, so that ends the wait."""
     said, pause = set(), 0.05
     while True:
         with suppress(EngineUnavailable):  # The instance outlives a restart, and so does this wait.
-            instance: exact.Json = api.json("GET", f"/instances/{run_id}")
+            instance: exact.Json = api.json("GET", path)
             for wait in instance["waitingFor"]:
                 if wait["kind"] not in ("WORKING", "QUEUE") and (wait["kind"], wait["activityId"]) not in said:
                     said.add((wait["kind"], wait["activityId"]))

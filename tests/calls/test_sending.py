@@ -13,7 +13,8 @@ from engine.protocol.errors import Refused
 from tests.support.documents import SHOP_REFS, agent
 from tests.support.tool_server import serve_tools
 from tests.support.vendors import call, say, turns
-from workers.agent import attempt, mcp_wire
+from workers import mcp_wire
+from workers.agent import attempt
 from workers.agent.options import AgentOptions
 from workers.held import Held, LetGo
 

@@ -60,7 +60,7 @@ class Doomed:
 
 def work(environment, over_http, fatal, trace):
     os.environ.update(environment)
-    importlib.reload(sys.modules["workers.agent.portal"])  # Its thread did not come through the fork.
+    importlib.reload(sys.modules["workers.portal"])  # Its thread did not come through the fork.
     address = environment["RULITH_ENGINE_URL"], environment["RULITH_ENGINE_TOKEN"]
     engine = HttpEngine(*address) if over_http else roles.local_engine()
     roles.serve(roles.agent_worker(Doomed(engine, fatal, trace)))

@@ -1,4 +1,4 @@
-"""One lease on an agent node: run the loop, and turn however it ends into a report."""
+"""One lease on an agent node or a Case: run the loop, and turn however it ends into a report."""
 
 import hashlib
 import logging
@@ -22,6 +22,7 @@ from engine.protocol.wire import (
 )
 from workers import failures
 from workers.agent import loop, prompt
+from workers.agent.board import BoardToolbox
 from workers.agent.conversation import Conversation
 from workers.agent.faults import BUDGET_EXHAUSTED, CONFIGURATION, FILE_INTEGRITY, Final, Unavailable
 from workers.agent.journal import Journal
@@ -41,9 +42,16 @@ def run(options: AgentOptions, held: Held) -> Report:
     journal, models = Journal(held), Models(held, work, options, secrets)
     report: Completion | Failure
     try:
-        toolbox, conversation = McpToolbox(held, work, options, secrets), Conversation(_files(held, work))
-        opening = prompt.opening(work, job.variables, job.prior_writes or [])
-        value = prompt.read_answer(work, loop.converse(journal, models, toolbox, conversation, opening))
+        toolbox: loop.Toolbox
+        if work.board_tools:
+            opening = (toolbox := BoardToolbox(work)).opening(job.variables)
+        else:
+            toolbox, opening = (
+                McpToolbox(held, work, options, secrets),
+                prompt.opening(work, job.variables, job.prior_writes or []),
+            )
+        said = loop.converse(journal, models, toolbox, Conversation(_files(held, work)), opening)
+        value = prompt.read_answer(work, said)
         report, extra = Completion(variables={work.result_variable: value}), {"confidence": _confidence(value)}
     except LetGo:
         raise

@@ -21,19 +21,24 @@ class Toolbox(Protocol):
     def run(self, journal: Journal, tool: Json, call: Json) -> None:
         """Bring the journal's current step, this call, to its end."""
 
+    def conclude(self, journal: Journal) -> Json | None:
+        """The finish test, when the model asks for no tool: None if the work is done, else what it is told."""
+
 
 def converse(
     journal: Journal, models: Models, toolbox: Toolbox, conversation: Conversation, opening: list[Json]
 ) -> str:
-    """Talk until the model asks for no tool, and return what it then said."""
+    """Talk until the model asks for no tool and the toolbox agrees, and return what the model then said."""
     messages = opening
     while True:
         turn = _take_turn(journal, models, toolbox, conversation, messages)
         conversation.add(turn.request, turn.result)
-        if not turn.result["toolCalls"]:
-            return str(turn.result["content"])
         # Each call is answered, in order: providers refuse a history that leaves one out.
         messages = [_answer(journal, toolbox, conversation, call) for call in turn.result["toolCalls"]]
+        if not messages:
+            if (objection := toolbox.conclude(journal)) is None:
+                return str(turn.result["content"])
+            messages = [objection]
 
 
 def _answer(journal: Journal, toolbox: Toolbox, conversation: Conversation, call: Json) -> Json:

@@ -17,8 +17,8 @@ from engine.protocol import exact
 from engine.protocol.exact import Json
 from engine.protocol.providers import Provider
 from engine.protocol.wire import NO_ANSWER, NO_CREDIT
-from workers import failures
-from workers.agent import portal, tool_schemas, vendors
+from workers import failures, portal
+from workers.agent import tool_schemas, vendors
 from workers.agent.conversation import as_result
 from workers.agent.faults import CONFIGURATION, Final, Unavailable
 

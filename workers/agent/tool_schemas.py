@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
-from engine.protocol import exact
+from engine.protocol import exact, schemas
 from engine.protocol.exact import Json
 
 MAX_NAME = 64
@@ -78,3 +78,23 @@ def _one_type_each(schema: Any) -> Any:
     if isinstance(members.get("type"), list):
         return {"anyOf": [{"type": kind} if kind == "null" else members | {"type": kind} for kind in members["type"]]}
     return members
+
+
+def read_arguments(call: Json, live_schema: Json, read_schema: Json) -> tuple[Any, str | None]:
+    """The arguments, and what is wrong with them. They are never repaired.
+
+    They may fit the live schema or the one that the model read: if the two differ, that is for the gate.
+    """
+    text = call["arguments"]
+    if call.get("cutOff"):
+        return text, "your reply reached its token limit, so these arguments may be incomplete."
+    try:
+        arguments = exact.parse(text.strip() or "{}")
+    except exact.InvalidJson as error:
+        return text, f"the arguments are not valid JSON ({error})."
+    if not isinstance(arguments, dict):
+        return arguments, "the arguments must be a JSON object."
+    broken = schemas.violation(live_schema, arguments)
+    if broken and schemas.violation(read_schema, arguments):
+        return arguments, f"the arguments do not fit the tool at {broken.json_path}: {broken.message[:500]}."
+    return arguments, None

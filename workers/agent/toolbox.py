@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from engine.protocol import exact, schemas
+from engine.protocol import exact
 from engine.protocol.errors import NotFound, StepRejected
 from engine.protocol.exact import Json
 from engine.protocol.wire import (
@@ -18,8 +18,8 @@ from engine.protocol.wire import (
     ToolBinding,
     ToolDefinition,
 )
-from workers import failures
-from workers.agent import mcp_client, tool_schemas
+from workers import failures, mcp_client
+from workers.agent import tool_schemas
 from workers.agent.faults import CONFIGURATION, CONTRACT_MISMATCH, TOOL_NOT_ALLOWED, Final, Unavailable
 from workers.agent.journal import Journal
 from workers.agent.options import AgentOptions
@@ -62,10 +62,13 @@ class McpToolbox:
         else:
             self._call(journal, tool, call)
 
+    def conclude(self, journal: Journal) -> Json | None:
+        return None  # The engine checks the answer against the node's contract.
+
     def _delegate(self, journal: Journal, delegate: Delegate, call: Json) -> None:
         """The engine runs the process and finishes the step. The lease ends meanwhile."""
         step = journal.current
-        arguments, fault = _read_arguments(call, delegate.input_schema, delegate.input_schema)
+        arguments, fault = tool_schemas.read_arguments(call, delegate.input_schema, delegate.input_schema)
         record = partial(
             journal.record,
             CallKind.DELEGATION,
@@ -94,7 +97,7 @@ class McpToolbox:
         def record(state: CallState, **fields: Any) -> Step:
             return journal.record(CallKind.TOOL, state, request, tool_ref=binding.ref, **fields)
 
-        arguments, fault = _read_arguments(call, live["inputSchema"], tool["inputSchema"])
+        arguments, fault = tool_schemas.read_arguments(call, live["inputSchema"], tool["inputSchema"])
         request = step.request if step else {"callId": call["id"], "arguments": arguments}
         if fault and not step:
             record(CallState.FAILED, result=self._result(f"Not sent: {fault}", True), error_type=NOT_SENT)
@@ -172,23 +175,3 @@ class McpToolbox:
                 f"The input schema of {binding.ref} has the SHA-256 {digest}, not the one pinned.", CONTRACT_MISMATCH
             )
         return definition
-
-
-def _read_arguments(call: Json, live_schema: Json, read_schema: Json) -> tuple[Any, str | None]:
-    """The arguments, and what is wrong with them. They are never repaired.
-
-    They may fit the live schema or the one that the model read: if the two differ, that is for the gate.
-    """
-    text = call["arguments"]
-    if call.get("cutOff"):
-        return text, "your reply reached its token limit, so these arguments may be incomplete."
-    try:
-        arguments = exact.parse(text.strip() or "{}")
-    except exact.InvalidJson as error:
-        return text, f"the arguments are not valid JSON ({error})."
-    if not isinstance(arguments, dict):
-        return arguments, "the arguments must be a JSON object."
-    broken = schemas.violation(live_schema, arguments)
-    if broken and schemas.violation(read_schema, arguments):
-        return arguments, f"the arguments do not fit the tool at {broken.json_path}: {broken.message[:500]}."
-    return arguments, None

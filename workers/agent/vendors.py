@@ -13,7 +13,7 @@ from pydantic_ai.models import Model
 
 from engine.protocol import config, exact
 from engine.protocol.providers import VENDORS, Provider
-from workers.agent import portal
+from workers import portal
 
 # Google's documented stand-in for the signature of a call that Gemini did not make.
 _NO_SIGNATURE = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}

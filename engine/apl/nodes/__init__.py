@@ -2,6 +2,7 @@
 
 from engine.apl.nodes.agent import Agent
 from engine.apl.nodes.base import Node
+from engine.apl.nodes.case import OpenCase
 from engine.apl.nodes.children import CallProcess, ForEach
 from engine.apl.nodes.flow import Condition, End, Webhook
 from engine.apl.nodes.forks import Inclusive, Parallel
@@ -28,5 +29,6 @@ NODE_TYPES: dict[str, type[Node]] = {
     "event-gateway": EventGateway,
     "call-process": CallProcess,
     "for-each": ForEach,
+    "case": OpenCase,
     "end": End,
 }

@@ -12,29 +12,45 @@ from engine.apl.nodes.base import Reads
 from engine.apl.nodes.boundaries import Activity
 from engine.apl.transition import Token, Transition
 from engine.protocol.documents.checking import Checker
+from engine.protocol.documents.kinds import PROCESS
 from engine.protocol.documents.problems import CALL, Path
 from engine.protocol.documents.shapes import Identifier, Name
 from engine.protocol.exact import Json
 from engine.protocol.outcomes import CHILD_CANCELLED, CHILD_FAILED, ChildrenEnded, Failed, Outcome
 
 
-class Calling(Activity):
-    process: Name
+class Parent(Activity):
+    """A node that waits for Runs of its own."""
+
     inputs: dict[Identifier, expressions.OptionalExpression] = {}
-    outputs: Annotated[dict[Identifier, Identifier], Field(min_length=1)]
     max_depth: MaxDepth | None = None
-    next: str
 
     @property
     def has_boundaries(self) -> bool:
         return True  # So that `<id>_outcome` is always set.
 
-    def callees(self) -> set[str]:
-        return {self.process}
-
     def reads(self) -> Reads:
         for name, source in self.inputs.items():
             yield ("inputs", name), expressions.variables_read(source.strip() or name)
+
+    def shared_inputs(self, step: Transition) -> Json:
+        return {
+            name: expressions.value_of(source.strip() or name, step.variables) for name, source in self.inputs.items()
+        }
+
+    def give_up(self, step: Transition, token: Token, code: str, why: str) -> None:
+        code = CHILD_FAILED if code == CHILD_CANCELLED else code
+        if not self.catch(step, token, Failed(code)):
+            step.stop(token, CHILD_FAILED, f"{code}: {why}", code)
+
+
+class Calling(Parent):
+    process: Name
+    outputs: Annotated[dict[Identifier, Identifier], Field(min_length=1)]
+    next: str
+
+    def callees(self) -> set[str]:
+        return {self.process}
 
     def given(self) -> Iterator[tuple[Path, str]]:
         return ((("inputs", name), name) for name in self.inputs)
@@ -49,21 +65,12 @@ class Calling(Activity):
                     f"'{self.process}' requires '{variable.name}'.", "Add it under 'inputs'.", CALL
                 )
 
-    def shared_inputs(self, step: Transition) -> Json:
-        return {
-            name: expressions.value_of(source.strip() or name, step.variables) for name, source in self.inputs.items()
-        }
-
     def start(self, step: Transition, token: Token, inputs: list[Json], at_once: int) -> None:
         wanted = sorted(set(self.outputs.values()))
-        step.ask(StartChildren(token.id, self.id, self.process, inputs, wanted, at_once, self.max_depth))
+        step.ask(StartChildren(token.id, self.id, PROCESS, self.process, inputs, wanted, at_once, self.max_depth))
 
     def renamed(self, outputs: Json) -> Json:
         return {ours: outputs.get(theirs) for ours, theirs in self.outputs.items()}
-
-    def give_up(self, step: Transition, token: Token, code: str, why: str) -> None:
-        if not self.catch(step, token, Failed(code)):
-            step.stop(token, CHILD_FAILED, f"{code}: {why}", code)
 
 
 class CallProcess(Calling):
@@ -77,7 +84,7 @@ class CallProcess(Calling):
         assert isinstance(outcome, ChildrenEnded)
         [child] = outcome.children
         if child.error:
-            self.give_up(step, token, CHILD_FAILED if child.error == CHILD_CANCELLED else child.error, child.why)
+            self.give_up(step, token, child.error, child.why)
         else:
             step.variables |= self.renamed(child.outputs)
             self.succeed(step, token, self.next)

@@ -14,6 +14,13 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Once",
+            fields=[
+                ("key", models.TextField(primary_key=True, serialize=False)),
+                ("call_id", models.UUIDField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Call",
             fields=[
                 ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
@@ -37,6 +44,8 @@ class Migration(migrations.Migration):
                 ("tool_ref", models.TextField(default="")),
                 ("policy", models.TextField(default="")),
                 ("idempotency_key", models.TextField(default="")),
+                ("key_window", models.DurationField(null=True)),
+                ("once_key", models.TextField(default="")),
                 ("arguments_digest", models.TextField(default="")),
                 ("reused", models.BooleanField(default=False)),
                 ("changed_from", models.TextField(default="")),

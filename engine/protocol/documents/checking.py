@@ -112,8 +112,8 @@ class Checker:
         return f"{subject} is out of range.", f"It must {rule}."
 
 
-def load(source: str, check: Callable[[Checker], D | None]) -> D:
+def load(source: str, check: Callable[[Checker], D | None], known: Mapping[str, Mapping[str, Any]] | None = None) -> D:
     """Read a stored document. It passed the checks of its day, and is not held to newer ones."""
-    definition = check(Checker(yaml_text.read(source), Surroundings()))
+    definition = check(Checker(yaml_text.read(source), Surroundings(known or {})))
     assert definition is not None
     return definition

@@ -6,6 +6,7 @@
 from engine.runs.models.outside import Letter, Reply, Webhook
 from engine.runs.models.run import LIVE, Event, Owned, Run, Status
 from engine.runs.models.work import (
+    LIVE_JOB,
     OPEN_TASK,
     UNFINISHED_JOB,
     Child,
@@ -22,6 +23,7 @@ from engine.runs.models.workers import Presence, Registration
 
 __all__ = [
     "LIVE",
+    "LIVE_JOB",
     "OPEN_TASK",
     "UNFINISHED_JOB",
     "Child",

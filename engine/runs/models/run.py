@@ -45,6 +45,7 @@ class Run(Row):
     state = models.JSONField(default=dict)  # The driver's, and free of values.
     variables = models.BinaryField()
     note = models.BinaryField(null=True)  # Why a person ended it.
+    end_code = models.TextField(default="")  # For a parent to catch, if a failure has a code of its own.
     revision = models.BigIntegerField(default=0)  # Random, and new with every change to the Run or its rows.
     events = models.IntegerField(default=0)
     calls = models.IntegerField(default=0)

@@ -12,13 +12,15 @@ class JobState(models.TextChoices):
     LOCKED = "LOCKED"
     AWAITING_APPROVAL = "AWAITING_APPROVAL"
     AWAITING_CHILD = "AWAITING_CHILD"
+    AWAITING_BOARD = "AWAITING_BOARD"  # In a Case: for an Action, a person, new input or a time.
     FAILED = "FAILED"  # Stopped by an Incident; a retry opens it again.
     COMPLETED = "COMPLETED"
     BPMN_ERROR = "BPMN_ERROR"
     CANCELLED = "CANCELLED"
 
 
-UNFINISHED_JOB = [JobState.OPEN, JobState.LOCKED, JobState.AWAITING_APPROVAL, JobState.AWAITING_CHILD, JobState.FAILED]
+LIVE_JOB = [JobState.OPEN, JobState.LOCKED, *(state for state in JobState if state.startswith("AWAITING_"))]
+UNFINISHED_JOB = [*LIVE_JOB, JobState.FAILED]
 
 
 class Job(Owned):
@@ -84,6 +86,7 @@ class Task(Owned):
     reserved = models.JSONField(default=list)
     form_key = models.TextField(default="")
     call_id = models.UUIDField(null=True)  # What an approval is about.
+    about = models.BinaryField(null=True)  # What its person must see beside that: a question, or why they are asked.
     signatures = models.IntegerField(default=1)  # How many people must give the same answer.
     signers = models.JSONField(default=list)  # The names of those who have.
     answer = models.BinaryField(null=True)  # The variables that they signed.

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar, cast
 from uuid import uuid4
 
@@ -13,10 +13,11 @@ from mcp.types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, CallToo
 
 from engine.protocol import exact
 from engine.protocol.exact import Json
-from workers.agent import portal
-from workers.agent.mcp_wire import MAX_RESPONSE_BYTES, TICKET, Exchange, Wire
+from workers import portal
+from workers.mcp_wire import MAX_RESPONSE_BYTES, TICKET, Exchange, Wire
 
 T = TypeVar("T")
+Key = tuple[str, tuple[tuple[str, str], ...]]  # The address, and the headers that carry the credential.
 
 MAX_PAGES = 100
 IDLE_SECONDS = 900
@@ -32,7 +33,7 @@ class NoResult(Exception):
 
 
 class _Connection:
-    def __init__(self, key: tuple[str, str | None]) -> None:
+    def __init__(self, key: Key) -> None:
         self.key, self.wire = key, Wire()
         self.ready: asyncio.Future[Client | None] = asyncio.get_running_loop().create_future()
         self.users, self.released = 0, asyncio.Event()
@@ -40,8 +41,7 @@ class _Connection:
 
     async def _live(self) -> None:
         """The SDK must be entered and left in one task, so each connection has its own."""
-        url, token = self.key
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        url, headers = self.key
         try:
             async with (
                 httpx2.AsyncClient(
@@ -74,12 +74,13 @@ class _Connection:
             del _connections[self.key]
 
 
-_connections: dict[tuple[str, str | None], _Connection] = {}
+_connections: dict[Key, _Connection] = {}
 
 
 class Server:
-    def __init__(self, url: str, token: str | None, timeout: float) -> None:
-        self.key, self.timeout = (url, token), timeout
+    def __init__(self, url: str, token: str | None, timeout: float, headers: Mapping[str, str] | None = None) -> None:
+        bearer = {"Authorization": f"Bearer {token}"} if token else {}
+        self.key, self.timeout = (url, tuple({**bearer, **(headers or {})}.items())), timeout
 
     def list_tools(self) -> dict[str, Json]:
         return portal.run(self._list_tools())
@@ -99,7 +100,13 @@ class Server:
 
     def call(self, tool: str, arguments: Json, idempotency_key: str | None) -> tuple[str, bool]:
         """The result as text, and whether it is an error."""
-        exchange, lossy = Exchange(arguments, idempotency_key), exact.with_floats(arguments)
+        exchange = Exchange(arguments, idempotency_key)
+        result = self.exchange(tool, exchange)
+        return _as_text(result, exchange), result.is_error
+
+    def exchange(self, tool: str, exchange: Exchange) -> CallToolResult:
+        """The result as the SDK read it. `exchange` is left with its exact digits."""
+        lossy = exact.with_floats(exchange.arguments)
         result = portal.run(
             self._request(
                 exchange,
@@ -108,7 +115,7 @@ class Server:
         )
         if not isinstance(result, CallToolResult):
             raise NoResult("the tool asked for more input, which Rulith cannot give it", exchange, harmless=True)
-        return _as_text(result, exchange), result.is_error
+        return result
 
     async def _request(self, exchange: Exchange, send: Callable[[Client, Any], Awaitable[T]]) -> T:
         try:

@@ -13,7 +13,7 @@ from typing import Any, cast
 import httpx2
 
 from engine.protocol import exact
-from workers.agent import portal
+from workers import portal
 
 TICKET = "rulith/exchange"  # In `_meta` as far as this layer, and no further.
 MAX_RESPONSE_BYTES = 16 << 20
@@ -23,6 +23,7 @@ MAX_RESPONSE_BYTES = 16 << 20
 class Exchange:
     arguments: exact.Json | None = None
     idempotency_key: str | None = None
+    fencing_number: int | None = None
     # What became of it.
     sent: bool = False
     status: int | None = None
@@ -90,6 +91,8 @@ def _rewritten(request: httpx2.Request, message: exact.Json, exchange: Exchange)
         message["params"]["arguments"] = exchange.arguments
     if exchange.idempotency_key:
         headers["Idempotency-Key"] = message["params"]["_meta"]["idempotencyKey"] = exchange.idempotency_key
+    if exchange.fencing_number is not None:
+        message["params"]["_meta"]["fencingNumber"] = exchange.fencing_number
     body = exact.dumps(message).encode()
     return httpx2.Request("POST", request.url, headers=headers, content=body, extensions=request.extensions)
 

@@ -1,0 +1,105 @@
+"""A Case's board. Only its log is stored; each process keeps the boards that it has lately worked out."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+from uuid import UUID
+
+from engine.board.board import Board
+from engine.board.log import Entry, Rejected, Result, Retraction, Statement, read_entry
+from engine.calls.models import Call
+from engine.cases import recipes
+from engine.cases.models import Case, LogEntry
+from engine.runs.unit import Unit
+
+MAX_BATCH, MAX_ENTRIES = 1000, 20_000
+CACHED_BOARDS = 200
+
+
+class _Cached(NamedTuple):
+    revision: int
+    head: UUID | None  # Tells it from a board of the same revision whose command was rolled back.
+    board: Board
+
+
+_cache: OrderedDict[UUID, _Cached] = OrderedDict()
+_cache_lock = threading.Lock()
+
+
+def case_of(unit: Unit) -> Case:
+    return unit.get(Case, unit.run.id)
+
+
+def current(unit: Unit) -> Board:
+    """At the command's time. It is kept so, because what is derived on it then serves the next command."""
+    case, cached = case_of(unit), _cache.get(unit.run.id)
+    if cached and cached.head == case.head:
+        board = cached.board
+    else:
+        first = cached.revision if cached and cached.revision < case.revision else 0
+        rows = _rows(unit, first, case.revision)
+        if cached and first and rows[0].id == cached.head:
+            board = cached.board.apply(_entries(unit, rows[1:]))
+        else:
+            board = Board.of(recipes.recipe(unit.run.definition_id), _entries(unit, _rows(unit, 0, case.revision)))
+    moment = unit.run.ended_at or unit.now
+    return _keep(case, board if (moment,) in board.facts["now"].rows else board.at(moment))
+
+
+def log_of(unit: Unit) -> list[Entry]:
+    return list(_entries(unit, _rows(unit, 0, case_of(unit).revision)))
+
+
+def _rows(unit: Unit, first: int, last: int) -> list[LogEntry]:
+    wanted = {"number": list(range(first, last + 1))} if 0 < last - first < 100 else {}
+    return sorted(
+        (row for row in unit.find(LogEntry, **wanted) if first <= row.number <= last), key=lambda row: row.number
+    )
+
+
+def _entries(unit: Unit, rows: list[LogEntry]) -> Iterator[Entry]:
+    for row in rows:
+        result = unit.payloads.open(unit.get(Call, row.call_id).result).get("result") if row.call_id else None
+        yield read_entry(unit.payloads.open(row.entry) | ({"result": result} if row.call_id else {}))
+
+
+def _keep(case: Case, board: Board) -> Board:
+    with _cache_lock:
+        _cache[case.id] = _Cached(case.revision, case.head, board)
+        _cache.move_to_end(case.id)
+        if len(_cache) > CACHED_BOARDS:
+            _cache.popitem(last=False)
+    return board
+
+
+def append(unit: Unit, entries: Sequence[Entry]) -> None:
+    """All of them, or `Rejected`. A result's origin is the id of its Call."""
+    case, board = case_of(unit), current(unit).apply(entries)
+    if case.revision + len(entries) > MAX_ENTRIES and any(isinstance(each, Statement | Retraction) for each in entries):
+        raise Rejected("The statement", f"a Case takes {MAX_ENTRIES:,} statements and results", "Split the work.")
+    for entry in entries:
+        case.revision += 1
+        case.head = unit.add(
+            LogEntry,
+            "",
+            entry.kind,
+            number=case.revision,
+            entry=unit.payloads.seal(entry.model_dump(exclude={"result"})),
+            call_id=UUID(entry.origin) if isinstance(entry, Result) else None,
+        ).id
+    _keep(case, board)
+
+
+def batch(stated: Any, retracted: Any, party: Literal["input", "agent"], origin: str) -> list[Entry]:
+    """From objects that give each fact's name a row of fields, or a list of rows."""
+    entries: list[Entry] = []
+    for kind, facts in ((Retraction, retracted or {}), (Statement, stated or {})):
+        given = facts.items() if isinstance(facts, dict) else [("", None)]
+        rows = [(name, row) for name, each in given for row in (each if isinstance(each, list) else [each])]
+        if not all(isinstance(row, dict) for _, row in rows):
+            raise Rejected("The batch", "it is not facts by name", 'Write it as {"name": [{"field": value}]}.')
+        entries += [kind(origin=origin, party=party, fact=name, fields=row) for name, row in rows]
+    if not 0 < len(entries) <= MAX_BATCH:
+        raise Rejected("The batch", f"it has {len(entries):,} facts", f"Give from 1 to {MAX_BATCH:,}.")
+    return entries

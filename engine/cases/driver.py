@@ -1,0 +1,125 @@
+"""Joins a board to the kernel (`runs.hooks.Driver`)."""
+
+from engine.board.board import Board
+from engine.board.log import Rejected
+from engine.calls import actions, tally
+from engine.cases import asking, boards, connections, dispatch, operations, recipes, slots, toolbox
+from engine.cases.models import Case
+from engine.cases.operations import CASE_STOPPED, Ending
+from engine.cases.proposals import REFUSED, Reply
+from engine.cases.settling import AGENT
+from engine.protocol.documents import kinds
+from engine.protocol.errors import InvalidRequest, NotFound
+from engine.protocol.exact import Json
+from engine.protocol.outcomes import Decided, Failed, Outcome, Retried, TimerFired, Verdict
+from engine.protocol.suggest import did_you_mean
+from engine.protocol.wire import AgentWork, ResolvedFile
+from engine.providers.directory import Directory
+from engine.runs import starts, work
+from engine.runs.models import UNFINISHED_JOB, Incident, Job, Run
+from engine.runs.unit import Command, Unit
+
+NAME = kinds.CASE
+_NO_REPORT = "Work in a Case ends with a step of its journal, or with a failure."
+
+allows, sweep, take_answer, form_of = slots.allows, slots.sweep, asking.take_answer, asking.form_of
+
+
+def begin(tx: Command, run: Run, request: Json, business_key: str | None = None) -> None:
+    """`request` has the case `type` and the `input`; a `case` node adds its wishes."""
+    (version, agent), recipe, name = (
+        recipes.loaded(run.definition_id),
+        recipes.recipe(run.definition_id),
+        request["type"],
+    )
+    if name not in recipe.cases:
+        remedy = did_you_mean(name, recipe.cases, f"Its case types are: {', '.join(recipe.cases) or 'none'}.")
+        raise NotFound(f"The Agent '{version.key}' has no case type '{name[:200]}'. {remedy}")
+    facts, opens = recipe.program.declarations, recipe.cases[name].spec.opens
+    # The input is the opening fact's fields. Beside them, other input facts may stand under their own names.
+    stated = {key: rows for key, rows in request["input"].items() if key in facts and key not in facts[opens].fields}
+    fields = {key: value for key, value in request["input"].items() if key not in stated}
+    try:
+        entries = boards.batch(
+            ({opens: fields} if fields or not stated.get(opens) else {}) | stated, None, "input", "the opening"
+        )
+        Board.of(recipe, entries)
+    except Rejected as refusal:
+        raise InvalidRequest(
+            f"The input does not fit '{opens}': {refusal.details['cause']}. {refusal.details['repair']}"
+        ) from None
+    Directory().require_provider(agent.spec.model, f"the Agent '{version.key}'")
+    owner = slots.agent_of(run.project_id, version.key)
+    run.driver, run.definition_key, run.definition_version = NAME, f"{version.key}/{name}", version.version
+    run.definition_name = f"{version.key}: {name.replace('_', ' ')}"
+    unit = starts.create(tx, run, business_key)
+    unit.variables = {"input": request["input"]}
+    caller = {wish: request[wish] for wish in ("facts", "catches") if wish in request}
+    unit.add(
+        Case,
+        "",
+        name,
+        id=run.id,
+        agent_id=owner.id,
+        queued_at=unit.now,
+        bindings=connections.bound(owner.id),
+        caller=caller,
+    )
+    unit.record("PROCESS_STARTED", version=version.version)
+    slots.move(unit, Case.State.QUEUED)
+    boards.append(unit, entries)
+
+
+def job_files(unit: Unit, job: Job) -> list[ResolvedFile]:
+    return []
+
+
+def agent_work(run: Run, activity: str) -> AgentWork:
+    return toolbox.agent_work(run.definition_id)
+
+
+def job_variables(unit: Unit, job: Job) -> Json:
+    if job.key != AGENT:
+        return dispatch.request_for(unit, job, actions.call_of(unit, job)).to_wire()
+    if tally.of(job).turns:  # The journal has the opening.
+        return {}
+    lines = [f"The time is {unit.now:%Y-%m-%dT%H:%M:%SZ}.", operations.shown(unit)]
+    for stop in unit.find(Incident, type=CASE_STOPPED)[-1:]:
+        note = unit.payloads.open(stop.note)
+        lines.append(
+            f"An earlier try stopped with {stop.code}. An operator has resumed it{f', and says: {note}' if note else '.'}"
+        )
+    return {"board": "\n".join(lines)}
+
+
+def judge(unit: Unit, job: Job, variables: Json) -> Verdict:
+    raise InvalidRequest(_NO_REPORT)
+
+
+def resume(unit: Unit, key: str, outcome: Outcome) -> bool:
+    """It only notes what has happened. The Case moves on as it settles."""
+    match outcome:
+        case Failed(business=True):
+            raise InvalidRequest(_NO_REPORT)
+        case Failed(code) if key == AGENT:
+            _agent_failed(unit, code)
+        case Failed() if key == asking.KEY:
+            boards.case_of(unit).reply = unit.payloads.seal(vars(Reply("The person could not answer.", REFUSED)))
+        case Failed():
+            return False
+        case Decided(answer):
+            asking.answered(unit, answer)
+        case TimerFired():
+            boards.case_of(unit).awaits_input = False
+        case Retried(operations.CASE_STOPPED):
+            slots.move(unit, Case.State.QUEUED)
+    return True
+
+
+def _agent_failed(unit: Unit, code: str) -> None:
+    [job] = unit.find(Job, key=AGENT, state=UNFINISHED_JOB)
+    out_of_turns = tally.of(job).turns >= (agent_work(unit.run, AGENT).limits.max_turns or 0)
+    spent = operations.TURN_LIMIT if out_of_turns else operations.BUDGET_EXHAUSTED
+    work.withdraw(unit, key=AGENT)
+    why = unit.payloads.open(job.error)["message"]
+    operations.end(unit, Ending(spent if code == operations.BUDGET_EXHAUSTED else operations.AGENT_FAILED, why))

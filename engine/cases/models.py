@@ -1,0 +1,80 @@
+from django.db import models
+from django.db.models import Q
+
+from engine.access.models import Principal, Project, Row
+from engine.protocol.actions import ACTION_TOPIC
+from engine.runs.models import Owned
+
+
+class Agent(Row):
+    """What lasts across an Agent's recipe versions. Its row is the lock on its slots."""
+
+    project = models.ForeignKey(Project, models.CASCADE, db_index=False)
+    key = models.TextField()
+    max_concurrency = models.IntegerField(default=4)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "key"], name="one_agent_per_key")]
+
+
+class Connection(Row):
+    """The route from some of an Agent's Sources to the Tool Workers that have its key."""
+
+    agent = models.ForeignKey(Agent, models.CASCADE, db_index=False)
+    name = models.TextField()
+    principal = models.OneToOneField(Principal, models.PROTECT)
+    sources = models.JSONField()
+    issued_at = models.DateTimeField()
+    revoked_at = models.DateTimeField(null=True)
+    pinned = models.JSONField(null=True)  # Each Tool's digest and Source, by id. None until the first poll.
+    drifted = models.JSONField(null=True)  # The same, of the last manifest that was refused.
+    exclusive = models.BooleanField(default=False)
+    holder_call_id = models.UUIDField(null=True)  # The last call that was let onto an exclusive one.
+    fencing_number = models.BigIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["agent", "name"], name="one_connection_per_name")]
+
+    @property
+    def topic(self) -> str:
+        return f"{ACTION_TOPIC}:{self.id}"
+
+
+class Case(Owned):
+    """The driver's part of a Run, whose id it shares. `activity` is its case type."""
+
+    class State(models.TextChoices):
+        QUEUED = "QUEUED"
+        ACTIVE = "ACTIVE"  # It holds a slot.
+        PAUSED = "PAUSED"
+        STOPPED = "STOPPED"
+        ENDED = "ENDED"
+
+    agent = models.ForeignKey(Agent, models.DO_NOTHING, db_constraint=False, db_index=False)
+    state = models.TextField(choices=State, default=State.QUEUED)
+    queued_at = models.DateTimeField()
+    outcome = models.TextField(default="")
+    stop_code = models.TextField(default="")
+    bindings = models.JSONField(default=dict)  # The Connection of each Source, from its first use on.
+    caller = models.JSONField(default=dict)  # A `case` node's wishes: `facts` to get, and stops that it `catches`.
+    revision = models.IntegerField(default=0)  # The number of its log's entries,
+    head = models.UUIDField(null=True)  # and the last one's id.
+    seen = models.IntegerField(default=0)  # The revision that the model was last shown.
+    reads = models.IntegerField(default=0)  # Those that the engine started by itself.
+    reply = models.BinaryField(null=True)  # What the operation under way has to say so far.
+    awaits_input = models.BooleanField(default=False)
+    answers = models.JSONField(default=list)  # Digests of the latest operations, each with its answer.
+    refusals = models.IntegerField(default=0)  # In a row.
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["state", "agent", "queued_at"], condition=~Q(state="ENDED"), name="case_by_state")
+        ]
+
+
+class LogEntry(Owned):
+    """One `engine.board.log` entry. A result is not copied here: it is read from its Call."""
+
+    number = models.IntegerField()
+    entry = models.BinaryField()
+    call_id = models.UUIDField(null=True)

@@ -1,0 +1,152 @@
+"""What the model may do, and the two ways in which its work ends: acceptance, and a stop."""
+
+from datetime import timedelta
+from typing import Any
+
+from engine.board import proofs, questions, view
+from engine.board.log import Clock, Rejected
+from engine.board.program import REFUSED as REFUSED_FACT
+from engine.board.values import Incomputable, as_time, clipped, to_json
+from engine.calls.models import Call
+from engine.cases import asking, boards, proposals, slots, toolbox
+from engine.cases.models import Case
+from engine.cases.proposals import REFUSED, Reply
+from engine.protocol import exact, schemas
+from engine.protocol.exact import Json
+from engine.protocol.wire import FINISH
+from engine.runs import work
+from engine.runs.models import Status, Timer
+from engine.runs.unit import Unit
+
+CASE_STOPPED = "CASE_STOPPED"
+BUDGET_EXHAUSTED, TURN_LIMIT, NO_PROGRESS = "AGENT_BUDGET_EXHAUSTED", "TURN_LIMIT", "NO_PROGRESS"
+GAVE_UP, AGENT_FAILED = "GAVE_UP", "AGENT_FAILED"
+ACCEPTED = "ACCEPTED"  # With a stop's code, one of the `Ending`s.
+WAITING = "wait"  # The key of its Timer.
+LONGEST_WAIT = timedelta(days=365)
+
+
+class Ending(Exception):
+    """The operation ends the agent's work."""
+
+    def __init__(self, code: str, why: str) -> None:
+        self.code, self.why = code, why
+
+
+def perform(unit: Unit, call: Call) -> Reply:
+    request, origin = unit.payloads.open(call.request), str(call.id)
+    try:
+        arguments = _arguments(unit, call.tool_ref, request)
+        match call.tool_ref:
+            case toolbox.VIEW:
+                return Reply(shown(unit, arguments.get("topic", ""), arguments.get("page", 1)))
+            case toolbox.STATE:
+                boards.append(unit, boards.batch(arguments.get("state"), arguments.get("retract"), "agent", origin))
+                return Reply("Done.")
+            case toolbox.WHY:
+                return Reply(_tree(questions.why(boards.current(unit), arguments["fact"])))
+            case toolbox.ASK:
+                asking.ask(unit, arguments["fact"], arguments.get("about", {}))
+                return Reply("A person has answered.")
+            case toolbox.WAIT:
+                return _wait(unit, arguments.get("until"))
+            case toolbox.STOP:
+                denied = bool(boards.current(unit).facts[REFUSED_FACT].rows)
+                raise Ending(proposals.DENIED if denied else GAVE_UP, f"The agent says: {arguments['reason'][:2000]}")
+        return _finish(unit) if call.tool_ref == FINISH else proposals.propose(unit, call.tool_ref, arguments, origin)
+    except Rejected as refusal:
+        return Reply(clipped(refusal.message, view.MAX_PAGE), REFUSED)
+
+
+def _arguments(unit: Unit, name: str, request: Any) -> Json:
+    given = request.get("arguments") if isinstance(request, dict) else None
+    if not isinstance(given, dict):
+        cause = request.get("unreadable") if isinstance(request, dict) else None
+        raise Rejected("The call", str(cause or "its arguments are not an object").rstrip("."), "Send one JSON object.")
+    given = {field: value for field, value in given.items() if value is not None}  # Models pad calls with nulls.
+    [schema] = [
+        each["inputSchema"] for each in toolbox.agent_work(unit.run.definition_id).board_tools if each["name"] == name
+    ]
+    if name not in boards.current(unit).recipe.actions:
+        # Only the outline: the board has better words for what is wrong inside.
+        outline = schema | {
+            "properties": {field: {"type": each["type"]} for field, each in schema["properties"].items()}
+        }
+        if broken := schemas.violation(outline, given):
+            raise Rejected(
+                "The call", broken.message[:300], f"Its arguments are: {', '.join(schema['properties']) or 'none'}."
+            )
+    return given
+
+
+def shown(unit: Unit, topic: str = "", page: int = 1) -> str:
+    case = boards.case_of(unit)
+    case.seen = case.seen if topic else case.revision
+    return view.view(boards.current(unit), case.activity, topic, int(page))
+
+
+def _tree(*found: proofs.Proof) -> str:
+    return clipped("\n".join(line for proof in found for line in proofs.lines(proof)), view.MAX_PAGE // 2)
+
+
+def _wait(unit: Unit, until: str | None) -> Reply:
+    case = boards.case_of(unit)
+    try:
+        due_at = as_time(until) if until else None
+    except Incomputable as cause:
+        raise Rejected("The wait", str(cause), "Or leave 'until' out.") from None
+    if due_at and not unit.now < due_at <= unit.now + LONGEST_WAIT:
+        raise Rejected("The wait", "that time is past, or over a year away", "Give one in the coming year.")
+    if case.seen == case.revision:
+        case.awaits_input = True
+        unit.record("CASE_WAITING")
+        if due_at:
+            unit.add(Timer, WAITING, "", name=WAITING, due_at=due_at)
+    return Reply("The wait is over.")
+
+
+def _finish(unit: Unit) -> Reply:
+    case, board = boards.case_of(unit), boards.current(unit)
+    if case.seen != case.revision:
+        return Reply("The board has changed since you saw it. Read it first.", REFUSED)
+    outcome = questions.outcome(board, case.activity)
+    if outcome is None:
+        return Reply(
+            f"No outcome is true.\n{_tree(*questions.explain_outcomes(board, case.activity).values())}", REFUSED
+        )
+    try:
+        facts = {
+            name: [
+                {field: to_json(value) for field, value in board.recipe.program.declarations[name].named(row).items()}
+                for row in board.facts[name].rows
+            ]
+            for name in case.caller.get("facts", [])
+        }
+    except Incomputable as cause:
+        raise Rejected("The outcome", str(cause), "The Capability must be corrected.") from None
+    boards.append(unit, [Clock(now=unit.now.isoformat())])
+    case.outcome = outcome.name
+    unit.variables = (
+        unit.variables | {"outcome": outcome.name, "result": outcome.result} | ({"facts": facts} if facts else {})
+    )
+    raise Ending(ACCEPTED, f"The board accepts the case as '{outcome.name}'.")
+
+
+def end(unit: Unit, ending: Ending) -> None:
+    """The agent's Job has been retired. A stop that a `case` node catches fails the Case; any other awaits an operator."""
+    case = boards.case_of(unit)
+    if ending.code == ACCEPTED:
+        unit.record("CASE_ACCEPTED", outcome=case.outcome)
+        work.end(unit, Status.COMPLETED)
+        return
+    case.stop_code = ending.code
+    unit.record(CASE_STOPPED, code=ending.code)
+    if {ending.code, None} & set(case.caller.get("catches", [])):
+        unit.run.end_code, unit.run.note = ending.code, unit.payloads.seal(ending.why)
+        work.end(unit, Status.FAILED)
+    else:
+        slots.move(unit, Case.State.STOPPED)
+        message = (
+            f"{ending.code}: {exact.printable(ending.why)} Resume the Case to let the agent try again, or cancel it."
+        )
+        work.open_incident(unit, CASE_STOPPED, "", CASE_STOPPED, message, code=ending.code)

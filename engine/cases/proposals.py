@@ -1,0 +1,151 @@
+"""An Action's way from the board to a Job, and its result's way back."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from uuid import UUID
+
+from engine.board import calls, log, proofs, verdicts
+from engine.board.board import Board
+from engine.board.values import clipped
+from engine.calls import actions, approvals, entries, once, tally
+from engine.calls.models import Call
+from engine.cases import boards, connections
+from engine.cases.models import Connection
+from engine.protocol import exact
+from engine.protocol.actions import ACTION_TOPIC
+from engine.protocol.exact import Json
+from engine.protocol.wire import CallState
+from engine.runs import work
+from engine.runs.models import Job, JobState
+from engine.runs.unit import Unit
+
+ASKED, READ = "asked", "read"  # The keys of a Job that the model proposed, and of one that the engine started.
+READ_FAILED = "READ_FAILED"
+MAX_READS, READS_AT_ONCE = 1000, 20
+MAX_TOLD = 4000
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    error: str = ""  # A code, if the operation was refused.
+
+
+DENIED, REFUSED = "DENIED", "REFUSED"
+
+
+def board_call(unit: Unit, call: Call) -> log.Call:
+    request = unit.payloads.open(call.request)
+    return log.Call(action=call.activity, arguments=request["arguments"], bindings=request["bindings"])
+
+
+def decision(board: Board, call: log.Call, verdict: verdicts.Verdict) -> Json:
+    """What must still be the same at dispatch. An approval also rests on every fact that its approver was shown."""
+    shown = [calls.explain_call(board, call), *(each.proof for each in verdict.clauses)]
+    premises = sorted({said for proof in shown for said in _stated(proof)}) if verdict.decision == "review" else []
+    return {"verdict": verdict.decision, "clauses": [each.clause for each in verdict.clauses], "premises": premises}
+
+
+def _stated(proof: proofs.Proof) -> Iterator[str]:
+    if proof["party"] in ("source", "input", "person", "agent") and proof["truth"] == "true":
+        yield proof["says"]
+    for premise in proof["because"]:
+        yield from _stated(premise)
+
+
+def propose(unit: Unit, action: str, arguments: Json, origin: str) -> Reply:
+    """The model's call of an Action. If a Job is opened, its result will replace this reply."""
+    board = boards.current(unit)
+    call = calls.resolve(board, action, arguments)
+    verdict = verdicts.judge(board, call)
+    reasons = [line for each in verdict.clauses for line in (f"{each.clause}: {each.text}", *proofs.lines(each.proof))]
+    if verdict.decision == "deny":
+        boards.append(unit, verdict.refusals(action, origin))
+        unit.record("ACTION_DENIED", action, clauses=[each.clause for each in verdict.clauses])
+        return Reply(clipped("\n".join(["The Constitution denies this call.", *reasons]), MAX_TOLD), DENIED)
+    if verdict.decision == "evidence_missing":
+        missing = [*(f"Missing: {each.text}." for each in verdict.missing), *verdict.faults]
+        return Reply(clipped("\n".join(["This call cannot be judged yet.", *missing, *reasons]), MAX_TOLD), REFUSED)
+    why = {"when": calls.explain_call(board, call), "claims": verdict.claims}
+    reviews = [
+        approvals.Review(
+            action, each.reviewers, grounds={"clause": each.clause, "text": each.text, "proof": each.proof} | why
+        )
+        for each in verdict.clauses
+    ]
+    open_job(unit, ASKED, call, {"now": verdict.now, "decision": decision(board, call, verdict)}, reviews)
+    return Reply("")
+
+
+def open_job(unit: Unit, key: str, call: log.Call, judged: Json, reviews: list[approvals.Review]) -> None:
+    case, recipe = boards.case_of(unit), boards.current(unit).recipe
+    spec = recipe.actions[call.action].spec
+    if spec.source not in case.bindings:
+        case.bindings = connections.bound(case.agent_id) | case.bindings
+    connection = Connection.objects.filter(id=case.bindings.get(spec.source)).first()
+    inert = connections.inert(connection, spec.source, spec.tool)
+    request = {
+        "arguments": call.arguments,
+        "bindings": call.bindings,
+        "source": spec.source,
+        "purpose": spec.description,
+    }
+    job = actions.open_job(
+        unit,
+        key,
+        call.action,
+        connection.topic if connection else f"{ACTION_TOPIC}:",
+        request | judged,
+        [] if inert else reviews,
+        tool_ref=spec.tool,
+        policy=spec.effect,
+        key_window=spec.idempotency_window if spec.idempotency == "key" else None,
+        once_key=once.key_for(unit.run.project_id, calls.once_per_key(recipe, call)),
+    )
+    if inert:
+        entries.not_sent(unit, job, actions.call_of(unit, job), inert)
+    elif connection and connection.pinned:
+        tally.update(job, judged_under=connection.pinned[spec.tool]["digest"])
+
+
+def start_reads(unit: Unit, pending: list[Job]) -> bool:
+    """The `auto` reads that are due. One that a clause does not plainly allow is left for the model to propose."""
+    case, board, started = boards.case_of(unit), boards.current(unit), False
+    under_way = [board_call(unit, actions.call_of(unit, job)) for job in pending]
+    for call in calls.due_reads(board):
+        if len(under_way) >= READS_AT_ONCE or case.reads >= MAX_READS:
+            break
+        if call not in under_way and verdicts.judge(board, call).decision == "allow":
+            open_job(unit, READ, call, {}, [])
+            under_way.append(call)
+            case.reads, started = case.reads + 1, True
+    return started
+
+
+def outdate(unit: Unit, call: Call) -> None:
+    boards.append(unit, [log.Outdating(origin=str(call.id), call=board_call(unit, call))])
+
+
+def take_result(unit: Unit, job: Job, call: Call) -> Reply:
+    """Put a finished call on the board, and end its Job."""
+    work.retire(unit, job, JobState.COMPLETED)
+    result, origin = unit.payloads.open(call.result) or {}, str(call.id)
+    said = clipped(exact.printable(result.get("error") or result.get("content") or ""), MAX_TOLD)
+    if call.state == CallState.REJECTED:
+        refusal = log.Refusal(origin=origin, action=call.activity, clause=result["clause"], reason=result["comment"])
+        boards.append(unit, [refusal])
+        return Reply(f"A person rejected this call, so it was not made. They said: {result['comment']}", DENIED)
+    if call.state == CallState.COMPLETED and not said:
+        answer = {"result": result.get("result"), "truncated": bool(result.get("truncated"))}
+        boards.append(unit, [log.Result(origin=origin, call=board_call(unit, call), **answer)])
+        return Reply("Done.")
+    if call.state == CallState.COMPLETED or call.error_type == once.ALREADY_DONE:
+        outdate(unit, call)
+    if job.key == READ:
+        message = f"The read '{call.activity}' failed. {said} Put that right, and retry."
+        work.open_incident(unit, str(job.id), job.activity, READ_FAILED, message, code=call.tool_ref)
+    return Reply(f"Done. {said}") if call.state == CallState.COMPLETED else Reply(said or "It failed.", REFUSED)
+
+
+def call_with(unit: Unit, origin: str) -> Call:
+    return unit.get(Call, UUID(origin))

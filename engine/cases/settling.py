@@ -1,0 +1,109 @@
+"""Runs as every command on a Case ends, and moves it as far as it can go.
+
+It looks only at what is there, never at what has just happened. So a result counts the same whether it came from a
+Worker, from a person or late, and no path can forget to tell the board.
+"""
+
+from engine.calls import actions, entries, tally, unknown
+from engine.calls.models import Call
+from engine.cases import boards, operations, proposals, toolbox
+from engine.cases.models import Case
+from engine.cases.operations import NO_PROGRESS, Ending
+from engine.cases.proposals import DENIED, Reply
+from engine.protocol.wire import CASE_TOPIC, CallKind, CallState
+from engine.providers.directory import Directory
+from engine.runs import work
+from engine.runs.models import OPEN_TASK, UNFINISHED_JOB, Incident, Job, JobState, Task
+from engine.runs.unit import Unit
+
+AGENT = "agent"  # The key and the activity of the model's Job.
+MAX_REPEATS, MAX_REFUSALS, REMEMBERED = 3, 8, 20
+
+
+def settle(unit: Unit) -> None:
+    while not unit.run.ended_at and _step(unit, boards.case_of(unit)):
+        pass
+
+
+def _step(unit: Unit, case: Case) -> bool:
+    """True if it did something that may have more consequences."""
+    jobs, incidents = unit.find(Job, state=UNFINISHED_JOB), unit.find(Incident, resolved_at=None)
+    pending = [job for job in jobs if job.key != AGENT]
+    if _take_results(unit, case, pending, incidents):
+        return True
+    if case.state != Case.State.ACTIVE:
+        return False
+    if all(each.type != proposals.READ_FAILED for each in incidents):
+        if proposals.start_reads(unit, pending):
+            return True
+        if all(job.key != proposals.READ for job in pending):
+            for job in [job for job in pending if job.state == JobState.AWAITING_BOARD]:
+                work.reopen(unit, job)  # The reads that follow its approval are in.
+    is_quiet = not (pending or incidents or case.awaits_input or unit.find(Task, status=OPEN_TASK))
+    agent = next((job for job in jobs if job.key == AGENT), None)
+    if agent is None:
+        if is_quiet:
+            _start_agent(unit, case)
+        return False
+    call = tally.last_call(unit, agent)
+    if not (call and call.kind == CallKind.BOARD and call.state == CallState.STARTED):
+        return False
+    if not is_quiet:
+        work.park(agent, JobState.AWAITING_BOARD)
+        return False
+    return _attend(unit, case, agent, call)
+
+
+def _take_results(unit: Unit, case: Case, pending: list[Job], incidents: list[Incident]) -> bool:
+    finished = [(job, call) for job in pending if (call := actions.call_of(unit, job)).finished]
+    for job, call in finished:
+        reply = proposals.take_result(unit, job, call)
+        if job.key == proposals.ASKED:
+            case.reply = unit.payloads.seal(vars(reply))
+    for incident in incidents:
+        if incident.type == unknown.TOOL_OUTCOME_CONFLICT and not incident.details:
+            incident.details = {"outdated": True}
+            proposals.outdate(unit, unit.get(Call, incident.call_id))
+    return bool(finished)
+
+
+def _start_agent(unit: Unit, case: Case) -> None:
+    agent = toolbox.agent_work(unit.run.definition_id)
+    model = agent.model or Directory().default_model or ""
+    work.open_job(unit, AGENT, AGENT, CASE_TOPIC, agent.max_attempts, agent.retry_backoff_ms, tally={}, model=model)
+    case.reply, case.answers, case.refusals, case.stop_code = None, [], 0, ""
+
+
+def _attend(unit: Unit, case: Case, job: Job, call: Call) -> bool:
+    """An operation is performed on a quiet board, and answered when the board is quiet again."""
+    try:
+        if case.reply is None:
+            case.reply = unit.payloads.seal(vars(operations.perform(unit, call)))
+            return True
+        reply = Reply(**unit.payloads.open(case.reply))
+        news = f"\n\nThe board now:\n{operations.shown(unit)}" if case.seen != case.revision else ""
+        _check_progress(unit, case, call, reply, news)
+    except Ending as ending:
+        entries.finish(unit, job, call, CallState.COMPLETED, {"content": ending.why, "final": True})
+        work.retire(unit, job, JobState.COMPLETED)
+        operations.end(unit, ending)
+        return False
+    case.reply, state = None, CallState.FAILED if reply.error else CallState.COMPLETED
+    waited = f" The time is {unit.now:%Y-%m-%dT%H:%M:%SZ}." if job.state == JobState.AWAITING_BOARD else ""
+    entries.finish(
+        unit, job, call, state, {"content": reply.text + waited + news, "isError": bool(reply.error)}, reply.error
+    )
+    if job.state == JobState.AWAITING_BOARD:
+        work.reopen(unit, job)
+    return False
+
+
+def _check_progress(unit: Unit, case: Case, call: Call, reply: Reply, news: str) -> None:
+    request = unit.payloads.open(call.request)
+    digest = unit.payloads.digest([call.tool_ref, entries.arguments_of(request), reply.text, news])[:16]
+    case.answers, case.refusals = [*case.answers[1 - REMEMBERED :], digest], case.refusals + 1 if reply.error else 0
+    code, last = DENIED if reply.error == DENIED else NO_PROGRESS, reply.text.partition("\n")[0][:500]
+    if case.answers.count(digest) >= MAX_REPEATS:
+        raise Ending(code, f"The agent called {call.tool_ref} {MAX_REPEATS} times, to the same effect: {last}")
+    if case.refusals >= MAX_REFUSALS:
+        raise Ending(code, f"The agent was refused {MAX_REFUSALS} times in a row, last with: {last}")

@@ -1,0 +1,81 @@
+"""How many of an Agent's Cases are active at once. The rest wait in the order in which they came.
+
+Giving a slot up needs no lock on the Agent, since it only lowers the count. Taking one is the sweeper's command.
+"""
+
+from uuid import UUID
+
+from engine.access.models import Principal
+from engine.access.permissions import ENGINE, May, authorize
+from engine.cases import boards
+from engine.cases.models import Agent, Case
+from engine.protocol.errors import NotFound
+from engine.runs import control, leases
+from engine.runs.faults import skipping
+from engine.runs.models import Status
+from engine.runs.unit import Unit, command
+
+MAX_CONCURRENCY = 10_000
+BATCH = 50
+
+
+def agent_of(project_id: UUID, key: str) -> Agent:
+    agent = Agent.objects.filter(project_id=project_id, key=key).first()
+    if agent is None:
+        raise NotFound(f"There is no Agent '{key[:200]}'. Deploy it first.")
+    return agent
+
+
+def set_limit(actor: Principal, project_id: UUID, key: str, limit: int) -> None:
+    """A lower limit stops no Case: it only admits none until enough have ended."""
+    authorize(actor, May.CONFIGURE, project_id)
+    leases.check_range("The maximum concurrency", limit, 1, MAX_CONCURRENCY)
+    Agent.objects.filter(id=agent_of(project_id, key).id).update(max_concurrency=limit)
+
+
+def move(unit: Unit, state: Case.State) -> None:
+    case = boards.case_of(unit)
+    if case.state == Case.State.ACTIVE:
+        unit.record("CASE_SLOT_RELEASED")
+    if state == Case.State.QUEUED:
+        case.queued_at = unit.now
+        unit.record("CASE_QUEUED")
+    case.state, unit.wakes_sweeper = state, True
+
+
+def allows(unit: Unit, status: Status) -> bool:
+    """A paused Case that is resumed stays suspended until it has a slot again."""
+    state = boards.case_of(unit).state
+    if status == Status.ACTIVE:
+        if state == Case.State.PAUSED:
+            move(unit, Case.State.QUEUED)
+        return state == Case.State.STOPPED
+    if status != Status.SUSPENDED:
+        move(unit, Case.State.ENDED)
+    elif state in (Case.State.QUEUED, Case.State.ACTIVE):
+        move(unit, Case.State.PAUSED)
+    return True
+
+
+def _free(agent: Agent) -> int:
+    return max(0, agent.max_concurrency - Case.objects.filter(agent=agent, state=Case.State.ACTIVE).count())
+
+
+def sweep() -> int:
+    queued, admitted = Case.objects.filter(state=Case.State.QUEUED), 0
+    for agent in Agent.objects.filter(id__in=queued.values("agent")):
+        first = queued.filter(agent=agent).order_by("queued_at", "id").values_list("id", flat=True)
+        for case_id in first[: min(BATCH, _free(agent))]:
+            with skipping(f"Case {case_id}"), command(ENGINE, May.OPERATE) as tx:
+                if not _free(Agent.objects.select_for_update(no_key=True).get(id=agent.id)):
+                    break
+                admitted += _admit(tx.lock(case_id))
+    return admitted
+
+
+def _admit(unit: Unit) -> bool:
+    if is_queued := boards.case_of(unit).state == Case.State.QUEUED:
+        boards.case_of(unit).state = Case.State.ACTIVE
+        unit.record("CASE_SLOT_TAKEN")
+        control.switch(unit, Status.ACTIVE)
+    return is_queued

@@ -1,0 +1,72 @@
+"""A Tool as loaded, one admitted call of it, and what an Adapter must provide."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from engine.protocol.actions import ActionRequest, ActionResult
+from workers.tools.manifest import Entry
+from workers.tools.vault import Source
+
+
+class Unfit(Exception):
+    """An Adapter refuses a manifest entry. `path` leads to the field at fault."""
+
+    def __init__(self, cause: str, remedy: str, path: tuple[str, ...] = ("entry",)) -> None:
+        super().__init__(cause)
+        self.cause, self.remedy, self.path = cause, remedy, path
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What an Adapter can tell from an entry."""
+
+    source_types: tuple[str, ...]  # Empty for any.
+    writes: bool | None  # None if only the author can know.
+    fences: tuple[str, ...] = ()  # Those that it enforces, beyond the common ones.
+    max_rows: int = 500  # Unless the fence says otherwise.
+    needs_review: bool = False
+    params: dict[str, str] | None = None  # If the Adapter fixes them.
+    program: Path | None = None
+    program_sha256: str | None = None
+    secrets: tuple[str, ...] = ()  # Parts of a vault value that only this Adapter can pick out.
+
+
+@dataclass(frozen=True)
+class Tool:
+    id: str
+    digest: str
+    entry: Entry
+    source: Source
+    root: Path
+    adapter: "Adapter"
+    traits: Traits
+
+    @property
+    def writes(self) -> bool:
+        """In doubt, it does."""
+        return self.entry.kind != "read" if self.entry.kind else self.traits.writes is not False
+
+
+@dataclass(frozen=True)
+class Call:
+    """Each limit is the lower of the Tool's fence and the Source policy."""
+
+    tool: Tool
+    request: ActionRequest
+    seconds: float
+    max_rows: int
+    max_bytes: int
+
+
+class Adapter(Protocol):
+    """A module in adapters/."""
+
+    def inspect(self, entry: Entry, source: Source, root: Path) -> Traits:
+        """Judge an entry without reaching its Source. Raises `Unfit`."""
+
+    def probe(self, tool: Tool) -> None:
+        """Try the Source, and change nothing. Raises a `Fault`."""
+
+    def run(self, call: Call) -> ActionResult:
+        """Raises a `Fault`."""
