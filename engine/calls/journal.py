@@ -5,7 +5,16 @@ from engine.access.permissions import May
 from engine.calls import actions, budgets, drift, entries, gate, tally, unknown
 from engine.calls.models import Call
 from engine.protocol import exact
-from engine.protocol.errors import HELD, SUSPENDED, InvalidRequest, LeaseExpired, Refused, StepRejected, WorkRetired
+from engine.protocol.errors import (
+    HELD,
+    SUSPENDED,
+    Denied,
+    InvalidRequest,
+    LeaseExpired,
+    Refused,
+    StepRejected,
+    WorkRetired,
+)
 from engine.protocol.wire import MAX_PAYLOAD_BYTES, AgentWork, CallKind, CallState, Lease, Step, StepReport
 from engine.runs import hooks, leases
 from engine.runs.models import LIVE_JOB, Job, Status

@@ -96,7 +96,9 @@ def batch(stated: Any, retracted: Any, party: Literal["input", "agent"], origin:
     entries: list[Entry] = []
     for kind, facts in ((Retraction, retracted or {}), (Statement, stated or {})):
         given = facts.items() if isinstance(facts, dict) else [("", None)]
-        rows = [(name, row) for name, each in given for row in (each if isinstance(each, list) else [each])]
+        rows: list[tuple[str, Any]] = [
+            (name, row) for name, each in given for row in (each if isinstance(each, list) else [each])
+        ]
         if not all(isinstance(row, dict) for _, row in rows):
             raise Rejected("The batch", "it is not facts by name", 'Write it as {"name": [{"field": value}]}.')
         entries += [kind(origin=origin, party=party, fact=name, fields=row) for name, row in rows]

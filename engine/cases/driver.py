@@ -85,10 +85,8 @@ def job_variables(unit: Unit, job: Job) -> Json:
         return {}
     lines = [f"The time is {unit.now:%Y-%m-%dT%H:%M:%SZ}.", operations.shown(unit)]
     for stop in unit.find(Incident, type=CASE_STOPPED)[-1:]:
-        note = unit.payloads.open(stop.note)
-        lines.append(
-            f"An earlier try stopped with {stop.code}. An operator has resumed it{f', and says: {note}' if note else '.'}"
-        )
+        note = unit.payloads.open(stop.note) or "nothing"
+        lines.append(f"An earlier try stopped with {stop.code}. An operator has resumed it, and says: {note}")
     return {"board": "\n".join(lines)}
 
 

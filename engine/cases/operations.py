@@ -133,7 +133,7 @@ def _finish(unit: Unit) -> Reply:
 
 
 def end(unit: Unit, ending: Ending) -> None:
-    """The agent's Job has been retired. A stop that a `case` node catches fails the Case; any other awaits an operator."""
+    """The agent's Job has been retired. A stop fails the Case if a `case` node catches it, else it waits."""
     case = boards.case_of(unit)
     if ending.code == ACCEPTED:
         unit.record("CASE_ACCEPTED", outcome=case.outcome)

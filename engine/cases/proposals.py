@@ -136,8 +136,10 @@ def take_result(unit: Unit, job: Job, call: Call) -> Reply:
         boards.append(unit, [refusal])
         return Reply(f"A person rejected this call, so it was not made. They said: {result['comment']}", DENIED)
     if call.state == CallState.COMPLETED and not said:
-        answer = {"result": result.get("result"), "truncated": bool(result.get("truncated"))}
-        boards.append(unit, [log.Result(origin=origin, call=board_call(unit, call), **answer)])
+        cut = bool(result.get("truncated"))
+        boards.append(
+            unit, [log.Result(origin=origin, call=board_call(unit, call), result=result.get("result"), truncated=cut)]
+        )
         return Reply("Done.")
     if call.state == CallState.COMPLETED or call.error_type == once.ALREADY_DONE:
         outdate(unit, call)

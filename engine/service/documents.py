@@ -74,6 +74,9 @@ def _kind_of(tree: yaml_text.Tree) -> str:
     for kind in (AGENT, CAPABILITY):
         if "format" in keys and str(tree.value["format"]).startswith(f"rulith.{kind}/"):
             return kind
+    if "format" in keys and str(tree.value["format"]).startswith("rulith-worker-tools/"):
+        cause = "This is a Tool Worker's manifest, which is never deployed."
+        raise Unreadable(*tree.place(()), cause, "Keep it apart, and check it with `rulith tool-worker --check`.")
     for kind, sign in _SIGNS:
         if keys & sign:
             return kind

@@ -7,4 +7,4 @@ from engine.runs.models import Task
 
 
 def form_of(task: Task) -> Form | None:
-    return (cases if task.run.driver == cases.NAME else processes).form_of(task)
+    return cases.form_of(task) if task.run.driver == cases.NAME else processes.form_of(task)

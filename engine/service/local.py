@@ -14,7 +14,7 @@ from engine.calls import journal
 from engine.cases import connections
 from engine.protocol.errors import Denied, EngineUnavailable, LeaseExpired, NotFound
 from engine.protocol.providers import Credentials
-from engine.protocol.wire import AGENT_TOPIC, Fetch, Lease, LockedJob, Report, Step, StepReport
+from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC, Fetch, Lease, LockedJob, Report, Step, StepReport
 from engine.providers.directory import Directory
 from engine.runs import bell, files, hooks, leases, reports, workers
 from engine.runs.models import File, Job, Registration
@@ -117,6 +117,6 @@ class LocalEngine:
     def ai_credentials(self) -> Credentials:
         with borrowed_connection():
             authorize(self.actor, May.READ_SECRETS)
-            if not Registration.objects.filter(principal=self.actor, topic=AGENT_TOPIC).exists():
+            if not Registration.objects.filter(principal=self.actor, topic__in=[AGENT_TOPIC, CASE_TOPIC]).exists():
                 raise Denied(f"Provider keys go only to workers that are registered for {AGENT_TOPIC}.")
             return Directory().credentials()

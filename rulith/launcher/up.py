@@ -147,7 +147,7 @@ def _children(plan: Plan) -> Iterator[Child]:
     wanted = [
         (True, "web server", web),
         (plan.agent, "Agent Worker", ["rulith.roles", "agent"]),
-        (plan.starter, "starter", ["rulith.starter.services"]),
+        (plan.starter, "starter", ["rulith.starter.services", plan.url]),
         (bool(modules), "task worker", ["rulith.roles", "tasks", *modules]),
         (True, "sweeper", ["rulith.roles", "sweeper"]),
     ]

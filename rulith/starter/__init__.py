@@ -1,4 +1,4 @@
-"""The starter project: two processes, a payments MCP server, and a scripted model so that they run with no key.
+"""The starter project: two processes and an Agent, what they act on, and a scripted model so that they need no key.
 
 It is installed through the same commands as anyone's project. The engine knows nothing of it.
 """

@@ -8,6 +8,7 @@ from django.db import transaction
 
 from engine.access import credentials
 from engine.access.models import DEFAULT_PROJECT, Principal
+from engine.cases import connections
 from engine.processes import driver
 from engine.protocol.errors import Refused
 from engine.protocol.providers import GATEWAY
@@ -16,6 +17,7 @@ from engine.providers.directory import Configured
 from engine.providers.models import Setting
 from engine.service import deploy
 from rulith import starter
+from rulith.starter import shop
 
 GROUPS = ["finance", "sales"]
 FIRST_REFUND = {"order_id": "A-1042", "message": "The teapot arrived with its spout snapped off. Please refund it."}
@@ -35,6 +37,9 @@ def once(admin: Principal) -> UUID | None:
     for name in ("payments.yaml", "refund.apl.yaml", "lead-triage.apl.yaml"):
         source = (Path(__file__).parent / "documents" / name).read_text(encoding="utf-8")
         deploy.deploy(admin, DEFAULT_PROJECT, source.replace("127.0.0.1:20000", f"127.0.0.1:{address['port']}"))
+    for name in ("refunds.capability.yaml", "refund-clerk.agent.yaml"):
+        deploy.deploy(admin, DEFAULT_PROJECT, (shop.FILES / name).read_bytes())
+    shop.create(connections.issue(admin, DEFAULT_PROJECT, "refund-clerk", "starter", None, exclusive=False))
     try:
         return driver.start(admin, DEFAULT_PROJECT, "starter_refund", FIRST_REFUND).id
     except Refused:  # A Default model that no provider serves. The Console says so at the next start.

@@ -1,12 +1,15 @@
 """A small MCP server with three made-up orders. Its refunds go to a ledger file, and no money moves."""
 
 import threading
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Annotated, Any
 
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import WithJsonSchema
+from starlette.requests import Request
+from starlette.responses import Response
 
 from engine.protocol import exact
 from rulith import folder
@@ -24,6 +27,33 @@ _ledger_lock = threading.Lock()
 
 def refunds() -> list[dict[str, str]]:
     return list(folder.read(LEDGER).get("refunds", []))
+
+
+def _pay_once(key: str | None, order_id: str, amount: Decimal, check: Callable[[], None]) -> dict[str, str]:
+    with _ledger_lock:
+        paid = refunds()
+        entry = next((refund for refund in paid if key and refund["key"] == key), None)
+        if entry is None:
+            check()
+            entry = {
+                "refund_id": f"R-{len(paid) + 1}",
+                "order_id": order_id,
+                "amount": f"{amount:.2f}",
+                "key": str(key),
+            }
+            folder.write(LEDGER, {"refunds": [*paid, entry]})
+    return entry
+
+
+async def over_http(request: Request) -> Response:
+    """The same ledger, for the starter's Case: POST pays, and GET lists an order's payments."""
+    if request.method == "POST":
+        asked = exact.parse(await request.body())
+        entries = [_pay_once(request.headers.get("Idempotency-Key"), asked["order"], asked["amount"], lambda: None)]
+    else:
+        entries = [each for each in refunds() if each["order_id"] == request.query_params.get("order")]
+    items = [{"id": each["refund_id"], "amount": Decimal(each["amount"])} for each in entries]
+    return Response(exact.dumps({"items": items}), media_type="application/json")
 
 
 def _order(order_id: str) -> dict[str, Any]:
@@ -44,19 +74,11 @@ def refund(
     order_id: str, amount: Annotated[Decimal, WithJsonSchema({"type": "number"})], reason: str, context: Context
 ) -> str:
     """Pay an amount in euros back to the customer of an order."""
-    key = (context.request_context.meta or {}).get("idempotencyKey")
-    with _ledger_lock:
-        paid = refunds()
-        entry = next((refund for refund in paid if key and refund["key"] == key), None)
-        if entry is None:
-            order = _order(order_id)
-            if not 0 < amount <= order["paid"] - order["refunded"] or amount != round(amount, 2):
-                raise ToolError(f"Only whole cents, up to {order['paid'] - order['refunded']}, can be refunded.")
-            entry = {
-                "refund_id": f"R-{len(paid) + 1}",
-                "order_id": order_id,
-                "amount": f"{amount:.2f}",
-                "key": str(key),
-            }
-            folder.write(LEDGER, {"refunds": [*paid, entry]})
+
+    def check() -> None:
+        order = _order(order_id)
+        if not 0 < amount <= order["paid"] - order["refunded"] or amount != round(amount, 2):
+            raise ToolError(f"Only whole cents, up to {order['paid'] - order['refunded']}, can be refunded.")
+
+    entry = _pay_once((context.request_context.meta or {}).get("idempotencyKey"), order_id, amount, check)
     return exact.dumps({"refund_id": entry["refund_id"], "amount": Decimal(entry["amount"])})

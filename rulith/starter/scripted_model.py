@@ -5,7 +5,8 @@ from typing import Any
 
 from engine.protocol import exact
 from engine.protocol.exact import Json
-from rulith.starter import TOOL_SERVER
+from engine.protocol.wire import FINISH
+from rulith.starter import TOOL_SERVER, scripted_case
 
 NOTE = "(Scripted answer.)"
 
@@ -15,7 +16,10 @@ def complete(request: Json) -> Json:
     user = next((str(message["content"]) for message in messages if message["role"] == "user"), "")
     inputs = {name: exact.loads(value) for name, value in re.findall(r'<input name="(\w+)">([^<]*)</input>', user)}
     results = [message["content"] for message in messages if message["role"] == "tool"]
-    if any(tool["function"]["name"] == f"{TOOL_SERVER}__refund" for tool in request.get("tools", [])):
+    tools = [tool["function"]["name"] for tool in request.get("tools", [])]
+    if FINISH in tools:
+        message = _tool_call(*scripted_case.next_call(request))
+    elif f"{TOOL_SERVER}__refund" in tools:
         message = _refund(inputs.get("order_id"), results)
     elif isinstance(inputs.get("employees"), int):
         message = _triage(inputs["employees"], inputs.get("message") or "")
@@ -43,7 +47,11 @@ def _say(reason: str, **answer: Any) -> Json:
 
 
 def _call(tool: str, **arguments: Any) -> Json:
-    function = {"name": f"{TOOL_SERVER}__{tool}", "arguments": exact.dumps(arguments)}
+    return _tool_call(f"{TOOL_SERVER}__{tool}", arguments)
+
+
+def _tool_call(tool: str, arguments: Json) -> Json:
+    function = {"name": tool, "arguments": exact.dumps(arguments)}
     return {"content": None, "tool_calls": [{"id": f"call_{tool}", "type": "function", "function": function}]}
 
 

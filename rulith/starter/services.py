@@ -1,14 +1,17 @@
-"""Serves the starter's payments server and scripted model on loopback: `python -m rulith.starter.services`."""
+"""Serves the starter's payments and scripted model on loopback, and runs its Tool Worker."""
 
 import secrets
+import sys
+import threading
+import time
 
 import uvicorn
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from rulith import starter
-from rulith.starter import payments, scripted_model
+from rulith import folder, starter
+from rulith.starter import payments, scripted_model, shop
 
 
 async def chat(request: Request) -> Response:
@@ -24,10 +27,18 @@ async def models(request: Request) -> Response:
     return JSONResponse({"object": "list", "data": [{"id": starter.MODEL, "object": "model"}]})
 
 
-def main() -> None:
+def _serve_tools_once_ready(engine_url: str) -> None:
+    while "url" not in folder.read(folder.SERVER):
+        time.sleep(0.2)
+    shop.serve_tools(engine_url)
+
+
+def main(engine_url: str) -> None:
+    threading.Thread(target=_serve_tools_once_ready, args=[engine_url], daemon=True).start()
     address = starter.address()
     app = payments.server.streamable_http_app(stateless_http=True, json_response=True)
     app.add_route("/v1/chat/completions", chat, ["POST"])
+    app.add_route("/payments", payments.over_http, ["GET", "POST"])
     app.add_route("/v1/models", models, ["GET"])
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
@@ -39,4 +50,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])

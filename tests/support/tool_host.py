@@ -59,7 +59,7 @@ class ToolHost:
         return path
 
     def probe(self):
-        return dict((tool.id, fault) for tool, fault in check.probe(self.inventory))[TOOL]
+        return {tool.id: fault for tool, fault in check.probe(self.inventory)}[TOOL]
 
     def request(self, arguments=None, policy=None, **fields):
         """An Action that fits the Tool, but for what is given."""

@@ -18,7 +18,7 @@ from engine.access.models import Project
 from engine.access.permissions import ENGINE
 from engine.protocol import exact
 from engine.protocol.errors import Refused
-from engine.protocol.wire import AGENT_TOPIC, BusinessFailure, Completion, Failure, Fetch, Lease, StepReport
+from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC, BusinessFailure, Completion, Failure, Fetch, Lease, StepReport
 from engine.runs import sweeper
 from engine.runs.models import Job, JobState, Run, Status
 from engine.service.local import LocalEngine, borrowed_connection
@@ -221,11 +221,12 @@ class World:
         except Exception as error:
             return f"They could not be read: {error!r:.300}"
 
-    def engine(self):
+    def engine(self, token=None):
+        token = token or self.worker_api.token
         if not self.over_http:
-            return LocalEngine(tokens.principal_of_token(self.worker_api.token))
+            return LocalEngine(tokens.principal_of_token(token))
         with patch("httpx.Client", partial(httpx.Client, verify=_TLS)):  # Or each would load the certificates anew.
-            engine = HttpEngine(self.url, self.worker_api.token)
+            engine = HttpEngine(self.url, token)
         self.cleanup.enter_context(engine.api.client)
         return engine
 
@@ -263,7 +264,7 @@ class World:
         """A real worker on threads of this process: the Agent Worker, or one for a dict of handlers."""
         work = partial(handlers.run, topics) if topics else partial(attempt.run, AgentOptions.from_environment())
         options = Options(**{"worker_id": "test-worker", "poll_ms": 100} | options)
-        worker = Worker(self.engine(), options, list(topics or [AGENT_TOPIC]), work)
+        worker = Worker(self.engine(), options, list(topics or [AGENT_TOPIC, CASE_TOPIC]), work)
         worker.register()
         thread = threading.Thread(target=worker.serve)
         thread.start()

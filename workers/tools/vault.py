@@ -62,7 +62,7 @@ def load(top: Checker, folder: Path) -> Vault:
     for name, given in written.items():
         known = len(top.problems)
         fields = top.at(name).shape(_Fields, {} if given is None else given)
-        source = fields and _source(top.at(name), fields, vault)
+        source = _source(top.at(name), fields, vault) if fields else None
         vault.sources[name] = None if any(each.severity == "ERROR" for each in top.problems[known:]) else source
     return vault
 

@@ -52,7 +52,8 @@ def test_values_are_bound_and_never_become_sql(host, db):
 
 
 def test_braces_and_marks_in_strings_and_comments_are_left_alone(host, db):
-    sql = "WITH one AS (SELECT '{id}; 5% ?' AS text, id FROM orders) /* {no} */ SELECT * FROM one WHERE id IN ({id}, {id});"
+    sql = "WITH one AS (SELECT '{id}; 5% ?' AS text, id FROM orders) /* {no} */ "
+    sql += "SELECT * FROM one WHERE id IN ({id}, {id});"
     host.install(QUERY, sql, db.source, params=ID)
     assert host.act({"id": 2}).result == {"rows": [{"text": "{id}; 5% ?", "id": 2}]}
 

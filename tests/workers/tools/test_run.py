@@ -72,7 +72,7 @@ def test_the_digest_covers_the_program_and_a_changed_one_does_not_run(host, scri
 @pytest.mark.parametrize(("ending", "limit", "state"), [("wait", 500, "DEFERRED"), ("echo 1", 30_000, "COMPLETED")])
 def test_nothing_that_a_program_started_outlives_it(host, script, ending, limit, state):
     os.mkfifo(host.folder / "alive")
-    with open(os.open(host.folder / "alive", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as alive:
+    with os.fdopen(os.open(host.folder / "alive", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as alive:
         script(f"exec 3> alive; trap '' TERM; sleep 120 & echo started >&3; {ending}", fence={"timeoutMs": limit})
         assert host.act().state == state
         assert alive.read(100) == b"started\n"

@@ -51,8 +51,8 @@ def run(call: Call) -> ActionResult:
         if isinstance(value, str) and value != exact.printable(value):
             raise faults.NotSent(f"'{name}' holds NUL or half a surrogate pair, which a database cannot.")
         values.append(value)
-    driver = sqlite if tool.source.dsn.startswith(SQLITE) else postgres
-    return driver.execute(call, statement, values)
+    execute = sqlite.execute if tool.source.dsn.startswith(SQLITE) else postgres.execute
+    return execute(call, statement, values)
 
 
 def _statement(entry: Entry, source: Source) -> sql.Statement:

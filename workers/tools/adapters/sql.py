@@ -7,9 +7,8 @@ from functools import cache
 from typing import Literal
 
 import sqlglot
-from sqlglot import exp
+from sqlglot import TokenType, exp
 from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.tokens import TokenType
 
 from workers.tools.manifest import PARAM
 from workers.tools.tool import Unfit
@@ -93,7 +92,7 @@ def _check_change(tree: exp.Expression) -> None:
         raise Unfit(f"{tree.key.upper()} without WHERE is destructive.", "Say which rows, as in WHERE id = {id}.")
 
 
-def _is_risky(tree: exp.Expression) -> bool:
+def _is_risky(tree: exp.Expression | exp.Query) -> bool:
     """It can remove rows, or no argument chooses the rows that it changes."""
     if isinstance(tree, exp.Delete | exp.Merge) or str(tree.args.get("alternative")).upper() == "REPLACE":
         return True

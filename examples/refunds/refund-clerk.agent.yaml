@@ -1,0 +1,1 @@
+../../rulith/starter/case/refund-clerk.agent.yaml

@@ -1,0 +1,1 @@
+../../rulith/starter/case/shop.sql
