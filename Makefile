@@ -39,6 +39,7 @@ bench: .venv/.bench
 	$(BIN)/python -m benchmarks.in_flight
 	$(BIN)/python -m benchmarks.timers
 	$(BIN)/python -m benchmarks.board
+	$(BIN)/python -m benchmarks.lists
 
 # Needs uv. The files hold versions and no addresses.
 pins:

@@ -7,17 +7,18 @@ from itertools import groupby
 
 from django.db.models import QuerySet
 
+from console.inspector import FAILURES
 from engine.apl.nodes.base import Node
 from engine.runs.models import Event, Run
 
 # Each is filled from the event's details and its actor.
 _SENTENCES = {
     "PROCESS_STARTED": "{actor} started version {version}.",
-    "PROCESS_COMPLETED": "The instance completed.",
-    "PROCESS_FAILED": "The instance failed.",
-    "PROCESS_CANCELLED": "{actor} cancelled the instance.",
-    "PROCESS_SUSPENDED": "{actor} suspended the instance.",
-    "PROCESS_RESUMED": "{actor} resumed the instance.",
+    "PROCESS_COMPLETED": "It completed.",
+    "PROCESS_FAILED": "It failed.",
+    "PROCESS_CANCELLED": "{actor} cancelled it.",
+    "PROCESS_SUSPENDED": "{actor} suspended it.",
+    "PROCESS_RESUMED": "{actor} resumed it.",
     "VARIABLES_UPDATED": "{actor} set {names}.",
     "FLOW_TAKEN": "Went on to “{to}”.",
     "BOUNDARY_TAKEN": "Took the route for {kind}.",
@@ -26,7 +27,7 @@ _SENTENCES = {
     "EXTERNAL_TASK_LOCKED": "The worker {workerId} took the job.",
     "EXTERNAL_TASK_LOCK_EXPIRED": "The worker {workerId} lost its lease.",
     "EXTERNAL_TASK_COMPLETED": "The job completed on attempt {attempt}.",
-    "EXTERNAL_TASK_FAILED": "Attempt {attempt} failed.",
+    "EXTERNAL_TASK_FAILED": "Job failed on attempt {attempt}.",
     "EXTERNAL_TASK_OUTPUT_REJECTED": "The result of attempt {attempt} was refused.",
     "EXTERNAL_TASK_DEFERRED": "The job was put off for {delayMs} ms, which costs no attempt.",
     "EXTERNAL_TASK_BPMN_ERROR": "The worker reported a business error.",
@@ -46,6 +47,16 @@ _SENTENCES = {
     "DELEGATION_PROPOSED": "The agent proposed {toolRef}.",
     "DELEGATION_APPROVED": "{actor} approved {toolRef}.",
     "DELEGATION_REJECTED": "{actor} rejected {toolRef}.",
+    "CASE_QUEUED": "It joined the queue for a slot.",
+    "CASE_SLOT_TAKEN": "It got a slot.",
+    "CASE_SLOT_RELEASED": "It gave up its slot.",
+    "CASE_INPUT_ADDED": "{actor} added input.",
+    "CASE_WAITING": "The agent began to wait.",
+    "CASE_ACCEPTED": "The board accepted it.",
+    "CASE_STOPPED": "The agent stopped.",
+    "BOARD_CALL_COMPLETED": "The board answered {toolRef}.",
+    "BOARD_CALL_FAILED": "The board refused {toolRef}.",
+    "ACTION_DENIED": "The Constitution denied it: {clauses}.",
     "CHILD_STARTED": "Started “{process}”.",
     "CHILD_ENDED": "A run that it started has ended.",
     "ROUTE_TAKEN": "The agent chose “{route}”.",
@@ -89,10 +100,15 @@ class Line:
     remarks: list[str]
     trouble: bool
 
+    @property
+    def has_details(self) -> bool:
+        return self.event.type in FAILURES
+
 
 @dataclass(frozen=True)
 class Step:
-    node: Node | None  # None for what happens to the whole Run.
+    activity: str  # Empty for what happens to the whole Run.
+    node: Node | None
     lines: list[Line]
 
 
@@ -104,7 +120,7 @@ def newest_first(run: Run) -> QuerySet[Event]:
 def steps(events: Iterable[Event], nodes: Mapping[str, Node]) -> list[Step]:
     in_order = sorted(events, key=lambda event: event.number)
     return [
-        Step(nodes.get(activity), [_line(event) for event in group])
+        Step(activity, nodes.get(activity), [_line(event) for event in group])
         for activity, group in groupby(in_order, key=lambda event: event.activity)
     ]
 

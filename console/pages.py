@@ -6,8 +6,8 @@ from typing import Any, cast
 from uuid import UUID
 
 from django.contrib import messages
-from django.core.paginator import Page, Paginator
 from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
 from django.views.decorators.cache import never_cache
@@ -25,7 +25,7 @@ POLICY = (
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
 
 
 class Request(HttpRequest):
@@ -48,7 +48,7 @@ def page(permission: May | None, **actions: View) -> Callable[[View], View]:
         @never_cache
         @require_http_methods(["GET", "HEAD", "POST"] if actions else ["GET", "HEAD"])
         @wraps(view)
-        def guarded(plain: HttpRequest, **parameters: Any) -> HttpResponse:
+        def guarded(plain: HttpRequest, **parameters: Any) -> HttpResponseBase:
             request = cast(Request, plain)
             if not plain.user.is_authenticated:
                 # A background refresh must not pull the page away from under its reader.
@@ -96,7 +96,3 @@ def send(template: str, context: exact.Json, request: HttpRequest | None = None,
     # Once, for the whole page: half a surrogate pair in any text could not be encoded.
     html = exact.printable(render_to_string(f"console/{template}.html", context, request))
     return HttpResponse(html, status=status, headers={"Content-Security-Policy": POLICY})
-
-
-def paged(request: Request, rows: Any, size: int, parameter: str = "page") -> "Page[Any]":
-    return Paginator(rows, size).get_page(request.GET.get(parameter))

@@ -3,14 +3,19 @@
 from collections.abc import Iterable
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
 
+from console import diffs
+from console.pages import Request
 from engine.access import library
 from engine.access.models import Version
 from engine.apl.tool_servers import ToolServer, check_tool_server
 from engine.calls.models import Call
+from engine.cases import connections
+from engine.cases.models import Case, Connection
 from engine.processes import versions
-from engine.protocol.documents.kinds import TOOL_SERVER
+from engine.protocol.documents.kinds import PROCESS, TOOL_SERVER
+from engine.protocol.errors import NotFound
 from engine.protocol.exact import Json
 from engine.providers.directory import Directory
 from engine.runs.models import OPEN_TASK, Incident, Run, Task
@@ -28,12 +33,16 @@ def runs(project_id: UUID) -> QuerySet[Run]:
         has_incident=open_incident(),
         has_task=Exists(Task.objects.filter(run=OuterRef("id"), status__in=OPEN_TASK)),
         has_estimate=Exists(Call.objects.filter(run=OuterRef("id"), estimated=True)),
-    ).order_by("-id")
+        case_state=Subquery(Case.objects.filter(id=OuterRef("id")).values("state")),
+        outcome=Subquery(Case.objects.filter(id=OuterRef("id")).values("outcome")),
+    ).order_by("-started_at")
 
 
 def variables(run: Run) -> Json:
     """For the `values` tag: a Run's variables, and the names of those that are declared sensitive."""
-    declared = versions.definition(run.definition_id).process.metadata.variables or []
+    declared = (
+        (versions.definition(run.definition_id).process.metadata.variables or []) if run.driver == PROCESS else []
+    )
     masked = frozenset(variable.name for variable in declared if variable.sensitive)
     return {"variables": Payloads(run).open(run.variables), "masked": masked}
 
@@ -52,3 +61,30 @@ def models_by_provider(directory: Directory, also: Iterable[str | None] = ()) ->
         if provider := directory.provider_for(model):
             groups.setdefault(provider.display_name, []).append(model)
     return list(groups.items())
+
+
+def connection(row: Connection, served: set[str]) -> Json:
+    """`served` holds the topics that a worker is polling."""
+    changes = connections.changes(row)
+    polled = "ONLINE" if row.topic in served else "OFFLINE"
+    state = "REVOKED" if row.revoked_at else "DRIFT" if changes else "UNPINNED" if row.pinned is None else polled
+    return {"row": row, "state": state, "changes": list(changes.items()), "tools": sorted((row.pinned or {}).items())}
+
+
+def versions_of(request: Request, kind: str, key: str) -> Json:
+    """The version that the address asks for, with its neighbours and its difference from the one before."""
+    latest, every = (
+        Version.objects.get(id=library.live_id(request.project_id, kind, key)),
+        library.every(request.project_id, kind, key),
+    )
+    number = request.GET.get("version") or str(latest.version)
+    shown = every.filter(version=number).first() if number.isdecimal() and len(number) < 10 else None
+    if shown is None:
+        raise NotFound(f"'{key}' has versions 1 to {latest.version}.")
+    before = every.filter(version=shown.version - 1).first()
+    return {
+        "version": shown,
+        "latest": latest,
+        "versions": every.defer("source").filter(version__lte=shown.version + 5)[:12],
+        "diff": diffs.between(before.source, shown.source) if before else None,
+    }

@@ -5,6 +5,7 @@ from uuid import UUID
 
 from django.urls import reverse
 
+from console.paging import count
 from engine.access import clock
 from engine.access.models import Principal
 from engine.access.permissions import May, allowed
@@ -28,10 +29,14 @@ class Section:
 
 SECTIONS = [
     Section("inbox", "Task Inbox", May.DO_TASKS),
+    Section("overview", "Overview", May.OPERATE),
     Section("instances", "Instances", May.OPERATE),
-    Section("processes", "Processes", May.READ_DEFINITIONS),
-    Section("tool-servers", "Tool Servers", May.READ_DEFINITIONS),
+    Section("cases", "Cases", May.OPERATE),
     Section("operations", "Operations", May.OPERATE),
+    Section("processes", "Processes", May.READ_DEFINITIONS, "Build"),
+    Section("agents", "Agents", May.READ_DEFINITIONS, "Build"),
+    Section("tool-servers", "Tool Servers", May.READ_DEFINITIONS, "Build"),
+    Section("designer", "Designer", May.DEPLOY, "Build"),
     Section("providers", "AI Providers", May.CONFIGURE, "Settings"),
     Section("prices", "Model Prices", May.CONFIGURE, "Settings"),
     Section("credentials", "Tool Credentials", May.CONFIGURE, "Settings"),
@@ -46,9 +51,9 @@ def context(person: Principal, project_id: UUID, path: str) -> Json:
     may = {permission.name: allowed(person, permission) for permission in May}
     counts = {}
     if allowed(person, May.DO_TASKS):
-        counts["inbox"] = tasks.visible_to(person, project_id).filter(status__in=OPEN_TASK).count()
+        counts["inbox"] = count(tasks.visible_to(person, project_id).filter(status__in=OPEN_TASK))
     if allowed(person, May.OPERATE):
-        counts["operations"] = Incident.objects.filter(project_id=project_id, resolved_at=None).count()
+        counts["operations"] = count(Incident.objects.filter(project_id=project_id, resolved_at=None))
     return {
         "person": person,
         "may": may,

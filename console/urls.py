@@ -1,6 +1,20 @@
 from django.urls import path
 
-from console.views import credentials, inbox, instance, instances, operations, prices, processes, providers, sign_in
+from console.views import (
+    agents,
+    credentials,
+    designer,
+    inbox,
+    operations,
+    overview,
+    prices,
+    processes,
+    providers,
+    run,
+    runs,
+    sign_in,
+)
+from engine.protocol.documents.kinds import CASE, PROCESS
 
 urlpatterns = [
     path("", sign_in.home, name="home"),
@@ -10,9 +24,16 @@ urlpatterns = [
     path("inbox/", inbox.inbox, name="inbox"),
     path("inbox/<uuid:task_id>/", inbox.task_page, name="task"),
     path("files/<uuid:file_id>/", inbox.file, name="file"),
-    path("instances/", instances.instances, name="instances"),
-    path("instances/<uuid:run_id>/", instance.instance, name="instance"),
-    path("instances/<uuid:run_id>/calls/<uuid:call_id>/", instance.call_payloads, name="call"),
+    path("overview/", overview.overview, name="overview"),
+    path("instances/", runs.runs, {"driver": PROCESS}, name="instances"),
+    path("instances/<uuid:run_id>/", run.run_page, name="instance"),
+    path("instances/<uuid:run_id>/calls/<uuid:call_id>/", run.call_payloads, name="call"),
+    path("cases/", runs.runs, {"driver": CASE}, name="cases"),
+    path("cases/<uuid:run_id>/", run.run_page, name="case"),
+    path("cases/<uuid:run_id>/facts/<str:fact>/<str:digest>/", run.proof, name="proof"),
+    path("agents/", agents.agents, name="agents"),
+    path("agents/<str:key>/", agents.agent, name="agent"),
+    path("designer/", designer.designer, name="designer"),
     path("processes/", processes.processes, name="processes"),
     path("processes/<str:key>/", processes.process, name="process"),
     path("tool-servers/", processes.servers, name="tool-servers"),

@@ -65,6 +65,7 @@ class QuietHandler(WSGIRequestHandler):
 @pytest.fixture(scope="session")
 def server_url(database_url):
     settings.ALLOWED_HOSTS = ["127.0.0.1", "testserver"]
+    ThreadedWSGIServer.request_queue_size = 128
     server = ThreadedWSGIServer(("127.0.0.1", 0), QuietHandler)
     server.set_app(get_wsgi_application())
     threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -1,7 +1,7 @@
 """How states, times, money, models and values look, wherever they show."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -11,8 +11,10 @@ from django.urls import reverse
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from console import exact_text
+from console import exact_text, paging
+from engine.protocol.documents.kinds import CASE
 from engine.runs.files import id_in
+from engine.runs.models import Run
 
 register = template.Library()
 register.filter("visible", exact_text.visible)
@@ -28,21 +30,39 @@ _STATES = {
         "PROPOSED": "Awaiting approval",
         "AWAITING_APPROVAL": "Awaiting approval",
         "AWAITING_CHILD": "Delegating",
+        "AWAITING_BOARD": "Waiting",
+        "QUEUED": "Queued",
+        "UNPINNED": "Not pinned yet",
         "PERSON": "Needs a person",
         "approval_required": "Needs approval",
     },
-    "paused": {"SUSPENDED": "Suspended"},
-    "good": {"COMPLETED": "Completed", "APPROVED": "Approved", "ONLINE": "Online", "ENABLED": "Enabled"},
+    "paused": {"SUSPENDED": "Suspended", "PAUSED": "Paused"},
+    "good": {
+        "COMPLETED": "Completed",
+        "APPROVED": "Approved",
+        "ONLINE": "Online",
+        "ENABLED": "Enabled",
+        "PINNED": "Pinned",
+        "true": "True",
+    },
     "warning": {
         "OUTCOME_UNKNOWN": "Outcome unknown",
         "OVERDUE": "Overdue",
+        "unknown": "Unknown",
         "NO_KEY": "No key",
         "UNPRICED": "Unpriced",
         "NOT_SAVED": "Not saved",
     },
     "bad": {"FAILED": "Failed", "REJECTED": "Rejected", "ERROR": "Error", "BPMN_ERROR": "Business error"},
-    "alarm": {"INCIDENT": "Incident", "NO_CREDIT": "Out of credit"},
-    "off": {"CANCELLED": "Cancelled", "OFFLINE": "Offline", "DISABLED": "Disabled", "WITHDRAWN": "Withdrawn"},
+    "alarm": {"INCIDENT": "Incident", "NO_CREDIT": "Out of credit", "STOPPED": "Stopped", "DRIFT": "Manifest changed"},
+    "off": {
+        "CANCELLED": "Cancelled",
+        "OFFLINE": "Offline",
+        "DISABLED": "Disabled",
+        "WITHDRAWN": "Withdrawn",
+        "REVOKED": "Revoked",
+        "false": "False",
+    },
     "read": {"read": "Read"},
     "write": {"write": "Write"},
 }
@@ -52,6 +72,10 @@ _LOOKS = {state: (tone, word) for tone, words in _STATES.items() for state, word
 @register.filter
 def words(name: str) -> str:
     return name.replace("_", " ").capitalize()
+
+
+register.filter("joined", lambda first, second: f"{first}{second}")
+register.filter("split", lambda text: text.split())
 
 
 @register.filter
@@ -123,7 +147,26 @@ def usd(amount: Decimal | None) -> str:
 
 @register.filter
 def short(row_id: Any) -> str:
-    return str(row_id)[-8:]  # An id starts with its time, so its end is what tells it apart.
+    return str(row_id)[-8:]  # As `SHORT_ID`, so that a search finds it.
+
+
+@register.filter
+def counted(number: int) -> str:
+    return f"{paging.MOST_COUNTED}+" if number > paging.MOST_COUNTED else str(number)
+
+
+@register.filter
+def address(run: Run) -> str:
+    return reverse("case" if run.driver == CASE else "instance", args=[run.id])
+
+
+@register.filter
+def lasting(span: timedelta | None) -> str:
+    seconds = span.total_seconds() if span else 0
+    size, unit = next(
+        each for each in [(86400, "d"), (3600, "h"), (60, "min"), (1, "s")] if seconds >= each[0] or each[0] == 1
+    )
+    return f"{seconds / size:.1f}".removesuffix(".0") + f" {unit}"
 
 
 @register.inclusion_tag("console/parts/values.html")

@@ -7,7 +7,8 @@ from django.http import HttpResponse, JsonResponse
 from django.urls import reverse
 
 from console import forms, reading
-from console.pages import Request, done, page, paged, show
+from console.pages import Request, done, page, show
+from console.paging import count, paged
 from console.task_form import TaskForm
 from engine.access.permissions import May
 from engine.calls import approvals
@@ -60,10 +61,13 @@ def _finish(request: Request, task_id: UUID) -> HttpResponse:
         confirmation = f"You {'approved' if outcome == approvals.APPROVE else 'rejected'} {approval.ref}."
     else:
         confirmation = f"You chose “{outcome}” for “{task.name}”." if outcome else f"You completed “{task.name}”."
-    free = _open(request).filter(Q(assignee=None) | Q(assignee=request.user), run__status=Status.ACTIVE)
+    shown = request.GET.get("show", "")
+    wanted = {"mine": Q(assignee=request.user), "unassigned": Q(assignee=None)}
+    free = _open(request).filter(wanted.get(shown, wanted["mine"] | wanted["unassigned"]), run__status=Status.ACTIVE)
     free = free.exclude(signers__has_key=request.user.name)
     following = free.filter(id__gt=task_id).first() or free.first()
-    return done(request, confirmation, reverse("task", args=[following.id]) if following else reverse("inbox"))
+    address = reverse("task", args=[following.id]) if following else reverse("inbox")
+    return done(request, confirmation, f"{address}?show={shown}" if shown in wanted else address)
 
 
 def _claim(request: Request, task_id: UUID) -> HttpResponse:
@@ -87,17 +91,34 @@ def task_page(request: Request, task_id: UUID) -> HttpResponse:
 
 
 def _show(request: Request, task: Task | None) -> HttpResponse:
-    finished = request.GET.get("show") == "done"
-    rows = _visible(request).exclude(status__in=OPEN_TASK).order_by("-ended_at", "-id") if finished else _open(request)
-    listed = paged(request, rows, PAGE_SIZE)
+    lists = {
+        "open": _open(request),
+        "mine": _open(request).filter(assignee=request.user),
+        "unassigned": _open(request).filter(assignee=None),
+        "done": _visible(request).filter(ended_at__isnull=False).order_by("-ended_at"),
+    }
+    chosen = name if (name := request.GET.get("show", "")) in lists else "open"
+    listed = paged(request, lists[chosen], PAGE_SIZE)
     task = task or next(iter(listed), None)
-    return show(request, "inbox", listed=listed, finished=finished, task=task, **_detail(request, task) if task else {})
+    tabs = [(name, None if name == "done" else count(rows)) for name, rows in lists.items()]
+    keys = [(each, Payloads(each.run).open(each.run.business_key) if each.run.business_key else "") for each in listed]
+    return show(
+        request,
+        "inbox",
+        listed=listed,
+        rows=keys,
+        tabs=tabs,
+        chosen=chosen,
+        task=task,
+        **_detail(request, task) if task else {},
+    )
 
 
 def _detail(request: Request, task: Task) -> exact.Json:
     approval = approvals.approval_of(task)
     payloads = Payloads(task.run)
-    about = {"approval": approval} if approval else reading.variables(task.run) | {"form": _form(request, task)}
+    about = reading.variables(task.run) | {"approval": approval, "business_key": payloads.open(task.run.business_key)}
+    about |= {} if approval else {"form": _form(request, task), "question": payloads.open(task.about)}
     said = {"comment": payloads.open(task.comment), "signed": payloads.open(task.answer)}
     return about | said | {"obstacle": tasks.obstacle(request.user, task)}
 

@@ -1,19 +1,109 @@
-"""What an operator watches: open Incidents, and the health of workers."""
+"""What an operator watches: open Incidents by cause, queues, workers and Connections."""
 
-from django.http import HttpResponse
+from contextlib import suppress
 
-from console.pages import Request, page, paged, show
+from django.db.models import Count, Min, Q, QuerySet
+from django.http import HttpResponse, QueryDict
+
+from console import reading
+from console.pages import Request, done, page, show
+from console.paging import paged
+from engine.access.clock import Now
 from engine.access.permissions import May
-from engine.runs import workers
-from engine.runs.models import Incident
+from engine.calls import drift, entries, unknown
+from engine.calls.models import Call
+from engine.cases.models import Connection
+from engine.protocol.errors import Refused
+from engine.protocol.exact import Json
+from engine.runs import incidents, workers
+from engine.runs.models import Incident, Job, JobState, Status
 from engine.runs.payloads import Payloads
 
-PAGE_SIZE = 25
+PAGE_SIZE, MOST_CAUSES, MOST_QUESTIONS, MOST_RETRIED = 25, 30, 10, 500
+CAUSE = {"type": "type", "code": "code", "process": "run__definition_key", "node": "activity"}
+NEED_AN_ANSWER = [unknown.TOOL_OUTCOME_UNKNOWN, unknown.TOOL_OUTCOME_CONFLICT, drift.TOOL_DEFINITION_CHANGED]
 
 
-@page(May.OPERATE)
+def _open(request: Request, cause: QueryDict | None = None) -> QuerySet[Incident]:
+    wanted = {field: cause.get(name, "") for name, field in CAUSE.items()} if cause and "type" in cause else {}
+    return Incident.objects.filter(project_id=request.project_id, resolved_at=None, **wanted)
+
+
+def _retry_all(request: Request) -> HttpResponse:
+    alike = _open(request, request.POST).filter(type=request.POST.get("type")).exclude(type__in=NEED_AN_ANSWER)
+    found, retried = list(alike.order_by("id").values_list("run", "id")[:MOST_RETRIED]), 0
+    for run_id, incident_id in found:
+        with suppress(Refused):  # Suspended, or answered by somebody else meanwhile.
+            incidents.retry(request.user, request.project_id, run_id, incident_id, incidents.Retry())
+            retried += 1
+    left = (
+        f" The other {len(found) - retried} are suspended, or were resolved meanwhile." if retried < len(found) else ""
+    )
+    return done(request, f"Retried {retried}.{left}", request.path)
+
+
+def _questions(request: Request) -> list[Json]:
+    asked = list(
+        _open(request).filter(type=unknown.TOOL_OUTCOME_UNKNOWN).select_related("run").order_by("id")[:MOST_QUESTIONS]
+    )
+    calls = Call.objects.in_bulk([incident.call_id for incident in asked])
+    return [
+        {
+            "incident": incident,
+            "message": payloads.open(incident.message),
+            "call": call,
+            "arguments": entries.arguments_of(payloads.open(call.request)),
+        }
+        for incident, payloads, call in ((each, Payloads(each.run), calls[each.call_id]) for each in asked)
+    ]
+
+
+@page(May.OPERATE, retry_all=_retry_all)
 def operations(request: Request) -> HttpResponse:
-    rows = Incident.objects.filter(project_id=request.project_id, resolved_at=None).select_related("run")
-    listed = paged(request, rows.defer("run__variables").order_by("-id"), PAGE_SIZE)
-    incidents = [(incident, Payloads(incident.run).open(incident.message)) for incident in listed]
-    return show(request, "operations", listed=listed, incidents=incidents, workers=workers.health(request.project_id))
+    causes = (
+        _open(request)
+        .values(*CAUSE.values())
+        .annotate(count=Count("id"), since=Min("created_at"))
+        .order_by("-count", "since")
+    )
+    listed = paged(
+        request, _open(request, request.GET).select_related("run").defer("run__variables").order_by("-id"), PAGE_SIZE
+    )
+    connections = list(
+        Connection.objects.filter(agent__project_id=request.project_id)
+        .select_related("agent")
+        .order_by("agent__key", "name")
+    )
+    names = {each.topic: f"{each.agent.key}/{each.name}" for each in connections}
+    due = Q(state=JobState.OPEN, due_at__lte=Now())
+    queues = (
+        Job.objects.filter(project_id=request.project_id, due_at__isnull=False, run__status=Status.ACTIVE)
+        .values("topic")
+        .annotate(
+            waiting=Count("id", filter=due),
+            oldest=Min("due_at", filter=due),
+            running=Count("id", filter=Q(state=JobState.LOCKED)),
+            all=Count("id"),
+        )
+    )
+    health = workers.health(request.project_id)
+    served = {row["topic"] for row in health if row["status"] == workers.ONLINE}
+    return show(
+        request,
+        "operations",
+        questions=_questions(request),
+        causes=[cause | {"plain": cause["type"] not in NEED_AN_ANSWER} for cause in causes[:MOST_CAUSES]],
+        listed=listed,
+        incidents=[(incident, Payloads(incident.run).open(incident.message)) for incident in listed],
+        queues=[
+            row
+            | {
+                "name": names.get(row["topic"], row["topic"]),
+                "served": row["topic"] in served,
+                "later": row["all"] - row["waiting"] - row["running"],
+            }
+            for row in queues.order_by("topic")
+        ],
+        workers=[row | {"topic": names.get(row["topic"], row["topic"])} for row in health],
+        connections=[reading.connection(each, served) for each in connections],
+    )

@@ -4,7 +4,8 @@ from django import forms as fields
 from django.http import HttpResponse
 
 from console import forms
-from console.pages import Request, done, page, paged, show
+from console.pages import Request, done, page, show
+from console.paging import paged
 from engine.access import clock
 from engine.access.permissions import May
 from engine.providers import prices

@@ -5,13 +5,14 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from console import forms, reading
-from console.pages import Request, done, page, paged, show
+from console.canvas import canvas
+from console.pages import Request, done, page, show
+from console.paging import paged
 from engine.access import library
 from engine.access.models import ToolCredential
 from engine.access.permissions import May, allowed, authorize
 from engine.processes import driver, triggers, versions
 from engine.protocol.documents.kinds import PROCESS
-from engine.protocol.errors import NotFound
 from engine.providers.directory import Directory
 from engine.service import deploy
 
@@ -52,13 +53,8 @@ def _roll_back(request: Request, key: str) -> HttpResponse:
 
 @page(May.READ_DEFINITIONS, start=_start, roll_back=_roll_back)
 def process(request: Request, key: str) -> HttpResponse:
-    shown = live = versions.live(request.project_id, key)
-    if number := request.GET.get("version"):
-        every = library.every(request.project_id, PROCESS, key)
-        ids = {str(version): id for version, id in every.values_list("version", "id")}
-        if number not in ids:
-            raise NotFound(f"'{key}' has versions 1 to {live.version.version}.")
-        shown = versions.definition(ids[number])
+    live, history = versions.live(request.project_id, key), reading.versions_of(request, PROCESS, key)
+    shown = versions.definition(history["version"].id)
     form = _start_form(request, live)
     for name, fault in request.refusal.details.get("variables", {}).items() if request.refusal else ():
         form.add_error(name, fault)
@@ -66,8 +62,8 @@ def process(request: Request, key: str) -> HttpResponse:
     return show(
         request,
         "process",
-        version=shown.version,
-        latest=live.version.version,
+        **history,
+        canvas=canvas(shown.process),
         agents=list(shown.agents.items()),
         default_model=Directory().default_model,
         trigger=triggers.of(request.project_id, key),

@@ -200,7 +200,9 @@ def get_board(
     board = report.board_of(case.run)
     if fact and fact not in report.names(board):
         raise NotFound(f"This board has no fact '{fact[:200]}'.")
-    return report.facts(board, fact, page) if fact else report.overview(board, case.activity)
+    if fact:
+        return report.facts(board, fact, page)
+    return report.summary(board, case.activity) | {"facts": [report.facts(board, name) for name in report.names(board)]}
 
 
 @routes.get("/cases/{uuid:id}/why")

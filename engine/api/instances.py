@@ -163,7 +163,7 @@ def list_instances(
     business_key: BusinessKey = None,
 ) -> list[Instance]:
     """Newest first."""
-    runs = _runs(request).filter(driver=driver.NAME).order_by("-id")
+    runs = _runs(request).filter(driver=driver.NAME).order_by("-started_at", "-id")
     runs = runs.filter(status=Status.ACTIVE if status == "RUNNING" else status) if status else runs
     runs = runs.filter(starts.with_business_key(project(request), business_key)) if business_key else runs
     return [_instance(run) for run in page.of(runs.filter(definition_key=key) if key else runs, response)]

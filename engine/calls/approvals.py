@@ -70,6 +70,7 @@ class Approval:
     call: Call
     arguments: Any
     model: str
+    reason: str  # What the model said as it proposed the call.
     ref: str
     server: str
     tool: str
@@ -103,8 +104,12 @@ def approval_of(task: Task) -> Approval | None:
     request, grounds = payloads.open(call.request), payloads.open(task.about)
     turns = Call.objects.filter(run=task.run_id, number__lt=call.number).exclude(model="").order_by("-number")
     binding = hooks.driver(task.run).agent_work(task.run, call.activity).callable(call.tool_ref)
-    model = (turns.filter(job=call.job_id) if binding else turns).values_list("model", flat=True).first() or ""
-    shown = partial(Approval, call, entries.arguments_of(request), model, grounds=grounds)
+    turn = (turns.filter(job=call.job_id) if binding else turns).defer("request").first()
+    answer = payloads.open(turn.result) if turn else None
+    reason = answer.get("content") if isinstance(answer, dict) else None
+    shown = partial(
+        Approval, call, entries.arguments_of(request), turn.model if turn else "", str(reason or ""), grounds=grounds
+    )
     if binding is None:  # An Action.
         return shown(call.activity, request["source"], call.tool_ref, request["purpose"])
     change = drift.change_since(task.project_id, binding, call.changed_from) if call.changed_from else None

@@ -1,4 +1,5 @@
 from django.db import models
+from django.db.models import Q
 
 from engine.access.models import Project, Row
 from engine.protocol.wire import CallKind, CallState, Policy
@@ -49,6 +50,7 @@ class Call(Owned):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["job", "attempt", "sequence"], name="one_call_per_step")]
+        indexes = [models.Index(fields=["project", "created_at"], condition=Q(kind="MODEL_CALL"), name="call_by_day")]
 
     @property
     def is_write(self) -> bool:

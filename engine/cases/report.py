@@ -37,7 +37,7 @@ def names(board: Board) -> list[str]:
     ]
 
 
-def overview(board: Board, case_type: str) -> Json:
+def summary(board: Board, case_type: str) -> Json:
     eligible = [
         call
         for action in board.recipe.actions.values()
@@ -51,5 +51,4 @@ def overview(board: Board, case_type: str) -> Json:
         "eligible": [calls.show_call(call) for call in eligible[:MAX_ROWS]],
         "missing": [each.text for each in questions.missing(board, case_type)[:MAX_ROWS]],
         "faults": [str(fault) for fault in board.facts.faults()[:MAX_ROWS]],
-        "facts": [facts(board, name) for name in names(board)],
     }

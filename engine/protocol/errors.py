@@ -97,7 +97,7 @@ class EngineUnavailable(Exception):
 
 
 def from_wire(code: str, message: str, details: dict[str, Any]) -> Refused:
-    kinds = {kind.code: kind for kind in Refused.__subclasses__()}
+    kinds = {kind.code: kind for kind in Refused.__subclasses__() if kind.__module__ == __name__}
     return kinds.get(code, Refused)(message, **details)
 
 

@@ -29,7 +29,7 @@ def refunds() -> list[dict[str, str]]:
     return list(folder.read(LEDGER).get("refunds", []))
 
 
-def _pay_once(key: str | None, order_id: str, amount: Decimal, check: Callable[[], None]) -> dict[str, str]:
+def _pay_once(key: object, order_id: str, amount: Decimal, check: Callable[[], None]) -> dict[str, str]:
     with _ledger_lock:
         paid = refunds()
         entry = next((refund for refund in paid if key and refund["key"] == key), None)

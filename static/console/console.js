@@ -28,18 +28,35 @@ document.addEventListener("htmx:afterRequest", ({ detail }) => {
 // A part that someone is typing in, reading, selecting or pressing is left as it is.
 document.addEventListener("input", ({ target }) => target.form?.setAttribute("data-edited", ""));
 
+const BUSY = "[data-edited], [aria-busy], details[open], :popover-open, :focus-visible, :active, select:focus";
+const SCROLLERS = ".tall, .scroll, .tabs";
+
 function inUse(part) {
   const selection = getSelection();
   const selected = !selection.isCollapsed && selection.containsNode(part, true);
-  return selected || part.querySelector("[data-edited], [aria-busy], details[open], :focus-visible, :active, select:focus");
+  return selected || part.querySelector(BUSY) || [...part.querySelectorAll(SCROLLERS)].some((each) => each.scrollTop || each.scrollLeft);
 }
+
+// The address is the truth, since choosing a node changes it without loading a page.
+let asked = false;
+document.addEventListener("htmx:configRequest", ({ detail }) => {
+  if (detail.elt.id === "live" && !("fixed" in detail.elt.dataset)) detail.path = location.pathname + location.search;
+});
+document.addEventListener("node:chosen", ({ detail: link }) => {
+  if (!document.getElementById("inspector")) return;
+  history.replaceState(null, "", link.getAttribute("href"));
+  htmx.trigger("#live", "htmx:abort");
+  asked = true;
+  htmx.trigger("#live", "refresh");
+});
 
 // Each rendering masks the CSRF token differently, which is no reason to replace anything.
 const comparable = (part) => part.innerHTML.replace(/name="csrfmiddlewaretoken" value="\w+"/g, "");
 
 document.addEventListener("htmx:oobBeforeSwap", ({ detail }) => {
   const { target, fragment } = detail;
-  if (target.id !== "live" && (inUse(target) || comparable(target) === comparable(fragment))) {
+  if (target.id === "inspector" && asked) asked = false;
+  else if (target.id !== "live" && (inUse(target) || comparable(target) === comparable(fragment))) {
     detail.shouldSwap = false;
   }
 });
@@ -74,4 +91,19 @@ document.addEventListener("change", async ({ target: { form } }) => {
   body.set("do", "peek");
   const { hidden } = await (await fetch(form.getAttribute("action"), { method: "POST", body })).json();
   for (const cell of form.querySelectorAll("[data-field]")) cell.hidden = hidden.includes(cell.dataset.field);
+});
+
+// In the Inbox. A key never decides: `a` only moves to the button, and Enter presses it.
+document.addEventListener("keydown", (event) => {
+  const list = document.getElementById("tasks");
+  if (!list || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, textarea, select")) return;
+  const items = [...list.querySelectorAll("a.item")];
+  const step = { j: 1, k: -1 }[event.key];
+  const target = step
+    ? items[items.findIndex((item) => item.hasAttribute("aria-current")) + step]
+    : [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === event.key);
+  if (!target) return;
+  event.preventDefault();
+  if (step || event.key === "c") target.click();
+  else target.focus();
 });

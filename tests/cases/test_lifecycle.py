@@ -59,7 +59,9 @@ def test_a_stopped_case_goes_on_from_its_board_in_a_new_process_and_reads_the_op
 
 
 def test_an_unavailable_model_falls_back_in_the_middle_of_a_case(world):
-    shop = Example(world, "refunds", ("limits:", "model: gpt-5-mini\nfallback_models: [gpt-5-nano]\nlimits:"))
+    world.setenv("RULITH_AGENT_ALLOWED_MODELS", "")
+    world.api.post("/model-prices", {"model": "gpt-5-spare", "inputPerMillion": 1, "outputPerMillion": 1})
+    shop = Example(world, "refunds", ("limits:", "model: gpt-5-mini\nfallback_models: [gpt-5-spare]\nlimits:"))
     shop.script = lambda asked: (
         vendors.fault("overloaded") if asked.turn > 1 and "mini" in asked.model else follow_the_board(asked)
     )
@@ -67,12 +69,12 @@ def test_an_unavailable_model_falls_back_in_the_middle_of_a_case(world):
 
     shop.work()
 
-    assert (case.outcome, shop.model.asked[-1].model) == ("refunded", "gpt-5-nano")
+    assert (case.outcome, shop.model.asked[-1].model) == ("refunded", "gpt-5-spare")
 
 
 def test_the_agent_waits_for_input_or_a_time(shop):
     shop.script = then_follow(
-        ("board_wait", {}), ("board_wait", {"until": "2999-01-01"}), ("board_why", {"fact": "due()"})
+        ("board_wait", {}), ("board_wait", {"until": "2999-01-01"}), ("board_why", {"fact": 'payout(order: "B-9")'})
     )
     case = shop.open(MUG | {"message": "Something is wrong."})
     shop.work()
@@ -85,7 +87,7 @@ def test_the_agent_waits_for_input_or_a_time(shop):
     case.do("input", {"state": {"complaint": MUG | {"message": "It is the tray."}}})
     shop.work()
 
-    assert (shop.amounts, "over a year away" in shop.told[1], "? due()" in shop.told[2]) == (["19.99"], True, True)
+    assert (shop.amounts, "over a year away" in shop.told[1], "[not read]" in shop.told[2]) == (["19.99"], True, True)
 
 
 def test_a_wait_ends_at_its_time(shop):

@@ -2,7 +2,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from console.views import instance, instances
+from console.views import instances
+from console.views import run as instance
 from engine.protocol.errors import Refused
 from engine.protocol.wire import AttemptMetadata, Completion
 from tests.console.scenes import MARKUP, changed_tool, instance_path, unknown_outcome

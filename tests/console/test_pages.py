@@ -10,9 +10,9 @@ from tests.console.scenes import MARKUP, instance_path, task_path
 from tests.console.visitor import ADMIN, Visitor, link_for
 from tests.support import documents
 
-OPERATING = ["/instances/", "/processes/", "/tool-servers/", "/operations/"]
+OPERATING = ["/overview/", "/instances/", "/cases/", "/operations/", "/processes/", "/agents/", "/tool-servers/"]
 SETTINGS = ["/settings/providers/", "/settings/prices/", "/settings/credentials/"]
-SECTIONS = ["/inbox/", *OPERATING, *SETTINGS]
+SECTIONS = ["/inbox/", *OPERATING, "/designer/", *SETTINGS]
 
 
 def navigation(page):
@@ -103,7 +103,15 @@ def test_hostile_text_stays_text_on_every_page(world, admin):
     cancelled = world.start()
     world.api.delete(cancelled.path, {"reason": hostile})
 
-    for path in ["/inbox/", *OPERATING, "/processes/flow/", *map(instance_path, [waiting, failed, cancelled])]:
+    for path in [
+        "/inbox/",
+        "/instances/",
+        "/operations/",
+        "/processes/",
+        "/tool-servers/",
+        "/processes/flow/",
+        *map(instance_path, [waiting, failed, cancelled]),
+    ]:
         page = admin.get(path)
         assert (page.status, "<img src=x" in page.html, "&lt;img src=x" in page.html) == (200, False, True), path
         assert "\x00" not in page.html

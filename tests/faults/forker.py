@@ -1,4 +1,4 @@
-"""Forks real Agent Workers from one process that has done the imports, which take longer than a whole test.
+"""Forks real Workers from one process that has done the imports, which take longer than a whole test.
 
 Each line on stdin is an order for one worker. Its process id is printed, and then its exit code.
 """
@@ -8,17 +8,22 @@ import json
 import os
 import signal
 import sys
+import tempfile
 import traceback
 from collections import Counter
 from pathlib import Path
 
 from rulith import roles
 from workers.http import HttpEngine
+from workers.runtime import Options
+from workers.tools.inventory import load
+from workers.tools.worker import ToolWorker
 
 PRELOADED = [
     "workers.agent.attempt",
     "engine.service.local",
     "pydantic_ai.models.openai",
+    "workers.tools.adapters.database",
     "openai.resources.chat",
     "celery.apps.worker",
     "celery.worker.consumer",
@@ -58,10 +63,14 @@ class Doomed:
             os.kill(os.getpid(), signal.SIGKILL)
 
 
-def work(environment, over_http, fatal, trace):
+def work(environment, over_http, fatal, trace, tools):
     os.environ.update(environment)
     importlib.reload(sys.modules["workers.portal"])  # Its thread did not come through the fork.
     address = environment["RULITH_ENGINE_URL"], environment["RULITH_ENGINE_TOKEN"]
+    if tools:
+        inventory = load(Path(tools, "worker-tools.json"), Path(tools, "vault.json"))
+        engine, options = Doomed(HttpEngine(*address), fatal, trace), Options.from_environment("AGENT")
+        roles.serve(ToolWorker(engine, options, inventory, Path(tempfile.mkdtemp(dir=tools))))  # Lost with its host.
     engine = HttpEngine(*address) if over_http else roles.local_engine()
     roles.serve(roles.agent_worker(Doomed(engine, fatal, trace)))
 

@@ -2,13 +2,16 @@
 
 import shutil
 import sqlite3
-from contextlib import closing
+import threading
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 from engine.protocol.wire import CASE_TOPIC
 from engine.runs import sweeper
+from engine.runs.unit import SWEEPER_TOPIC
+from rulith import roles
 from rulith.starter import scripted_case
 from tests.support import vendors
 from tests.support.http_source import Answer, serve_http
@@ -109,7 +112,7 @@ class Example:
         tools = inventory.load(self.folder / "worker-tools.json", self.folder / "vault.json")
         assert tools.tools, tools.problems
         options = Options(**{"worker_id": "tools", "poll_ms": 0} | options)
-        return ToolWorker(self.world.engine(self.key), options, tools, self.world.folder / "spool")
+        return ToolWorker(self.world.engine(self.key), options, tools, self.world.folder / options.worker_id)
 
     def agent_worker(self, **options):
         work, options = (
@@ -123,15 +126,31 @@ class Example:
     def work(self, *, tools=True, agent=True, until=lambda: False):
         """Both Workers take turns on this thread, so a test can stop between any two Jobs."""
         workers = [make() for wanted, make in ((agent, self.agent_worker), (tools, self.tool_worker)) if wanted]
-        busy = True
-        while busy:
-            busy = bool(sweeper.sweep())
+        idle_rounds = 0
+        while idle_rounds < 2:  # A claim that gives no Job may still have woken another.
+            idle_rounds = 0 if sweeper.sweep() else idle_rounds + 1
             for worker in workers:
                 if until():
                     return
                 for ticket in worker._claim():
                     worker._run(ticket)
-                    busy = True
+                    idle_rounds = 0
+
+    @contextmanager
+    def serving(self, *workers):
+        """These Workers and a sweeper, each on a thread of its own."""
+        stopping = threading.Event()
+        threads = [threading.Thread(target=worker.serve) for worker in workers]
+        threads.append(threading.Thread(target=roles._repeat, args=[sweeper.sweep, 0.25, [SWEEPER_TOPIC], stopping]))
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            for event in [stopping, *(worker.stopping for worker in workers)]:
+                event.set()
+            for thread in threads:
+                thread.join()
 
     def command(self, *more):
         return [

@@ -81,6 +81,11 @@ class Migration(migrations.Migration):
                 ("run", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="runs.run")),
             ],
             options={
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("kind", "MODEL_CALL")), fields=["project", "created_at"], name="call_by_day"
+                    )
+                ],
                 "constraints": [
                     models.UniqueConstraint(fields=("job", "attempt", "sequence"), name="one_call_per_step")
                 ],

@@ -1,6 +1,9 @@
 from decimal import Decimal
 
+import django.contrib.postgres.indexes
 import django.db.models.deletion
+import django.db.models.functions.comparison
+import django.db.models.functions.text
 from django.conf import settings
 from django.db import migrations, models
 
@@ -461,7 +464,24 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="run",
-            index=models.Index(fields=["project", "status", "-id"], name="run_by_status"),
+            index=models.Index(fields=["project", "driver", "-started_at"], name="run_by_start"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(fields=["project", "driver", "status", "-started_at"], name="run_by_status"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(fields=["project", "definition_key", "-started_at"], name="run_by_definition"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                django.db.models.functions.text.Right(
+                    django.db.models.functions.comparison.Cast("id", models.TextField()), 8
+                ),
+                name="run_by_short_id",
+            ),
         ),
         migrations.AddIndex(
             model_name="run",
@@ -542,7 +562,23 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="task",
-            index=models.Index(fields=["project", "status", "id"], name="task_by_status"),
+            index=models.Index(
+                condition=models.Q(("status__in", ["AVAILABLE", "CLAIMED"])), fields=["project", "id"], name="task_open"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=django.contrib.postgres.indexes.GinIndex(
+                condition=models.Q(("status__in", ["AVAILABLE", "CLAIMED"])),
+                fields=["groups"],
+                name="task_open_by_group",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("ended_at__isnull", False)), fields=["project", "-ended_at"], name="task_ended"
+            ),
         ),
         migrations.AddIndex(
             model_name="file",

@@ -4,6 +4,7 @@ from decimal import Decimal
 
 from django.db import models
 from django.db.models import Q
+from django.db.models.functions import Cast, Right
 
 from engine.access.models import Project, Row
 
@@ -22,6 +23,7 @@ class Status(models.TextChoices):
 
 
 LIVE = [Status.ACTIVE, Status.SUSPENDED]
+SHORT_ID = Right(Cast("id", models.TextField()), 8)  # An id starts with its time, so its end tells it apart.
 HOLDS_BUSINESS_KEY = [*LIVE, Status.COMPLETED]
 
 
@@ -54,7 +56,10 @@ class Run(Row):
 
     class Meta:
         indexes = [
-            models.Index(fields=["project", "status", "-id"], name="run_by_status"),
+            models.Index(fields=["project", "driver", "-started_at"], name="run_by_start"),
+            models.Index(fields=["project", "driver", "status", "-started_at"], name="run_by_status"),
+            models.Index(fields=["project", "definition_key", "-started_at"], name="run_by_definition"),
+            models.Index(SHORT_ID, name="run_by_short_id"),
             models.Index(fields=["parent"], condition=Q(parent__isnull=False), name="run_by_parent"),
             models.Index(
                 fields=["business_digest"], condition=Q(business_digest__isnull=False), name="run_by_business_key"

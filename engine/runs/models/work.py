@@ -1,5 +1,6 @@
 """What a Run owns, and waits for."""
 
+from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.db.models import Q
 
@@ -97,7 +98,11 @@ class Task(Owned):
     comment = models.BinaryField(null=True)
 
     class Meta:
-        indexes = [models.Index(fields=["project", "status", "id"], name="task_by_status")]
+        indexes = [
+            models.Index(fields=["project", "id"], condition=Q(status__in=OPEN_TASK), name="task_open"),
+            GinIndex(fields=["groups"], condition=Q(status__in=OPEN_TASK), name="task_open_by_group"),
+            models.Index(fields=["project", "-ended_at"], condition=Q(ended_at__isnull=False), name="task_ended"),
+        ]
 
     @property
     def is_open(self) -> bool:

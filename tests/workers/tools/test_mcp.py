@@ -3,6 +3,7 @@ from decimal import Decimal
 import pytest
 from mcp_types import CallToolResult, ImageContent, TextContent
 
+from tests.support.http_source import Answer
 from tests.support.tool_host import KEY, Outcome
 from tests.support.tool_server import Hold, serve_tools, text_result
 
@@ -71,8 +72,9 @@ def test_time_and_size_are_bounded(host, shop, install):
     assert (outcome.state, "0.3 s" in outcome.error) == ("DEFERRED", True)
 
 
-def test_a_redirect_is_not_followed(host, shop, install):
-    install("refund", url=f"{shop.url}/")
+def test_a_redirect_to_another_address_is_not_followed(host, shop, install, api):
+    api.answer = Answer({}, 307, {"Location": shop.url})
+    install("refund", url=api.url)
     assert (host.act(ORDER).state, shop.received) == ("NOT_SENT", [])
 
 

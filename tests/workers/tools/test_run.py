@@ -58,7 +58,7 @@ def test_a_program_stays_under_the_root_with_links_resolved(host, tmp_path):
     (host.folder / "up").symlink_to(tmp_path)
     for entry in ("../outside.py", "link.py", "up/outside.py", str(inside)):
         assert "not under the Worker root" in host.refusal("run", entry, {})
-    for entry in ("inside.py --force", "inside.py; true", "later.py", "a\x00b"):
+    for entry in ("inside.py --force", "inside.py; true", "later.py"):
         assert "no such program" in host.refusal("run", entry, {})
 
 

@@ -5,6 +5,7 @@ The program reads one JSON value from standard input, and prints one.
 
 import hashlib
 import os
+import re
 import selectors
 import signal
 import subprocess
@@ -23,11 +24,16 @@ from workers.tools.tool import Call, Tool, Traits, Unfit
 from workers.tools.vault import Source
 
 BASE_ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
+_LEADS_IN = re.compile(r"(?i)DSN|DATABASE|AUTH|PASS|PRIVATE|COOKIE|SESSION")
 
 
 def inspect(entry: Entry, source: Source, root: Path) -> Traits:
     for name in entry.env.names if entry.env else ():
-        if name.upper().startswith(("RULITH_", "ABADA_")) or failures.SECRET_NAME.search(name):
+        if (
+            name.upper().startswith(("RULITH_", "ABADA_"))
+            or failures.SECRET_NAME.search(name)
+            or _LEADS_IN.search(name)
+        ):
             remedy = "Give a program its secrets through its Source's 'env' in the vault."
             raise Unfit(f"{name} may be a secret, and cannot be passed on.", remedy, ("env",))
     program = Path(os.path.realpath(root / entry.entry))

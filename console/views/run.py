@@ -1,16 +1,22 @@
-"""One Instance: why it waits, what it did, and an operator's hand on it."""
+"""One Run of either kind: why it waits, what it did, and an operator's hand on it."""
 
 from uuid import UUID
 
 from django.db.models import Q
 from django.http import HttpResponse
 
-from console import forms, history, reading
-from console.pages import Request, done, page, paged, show
+from console import case_board, forms, history, inspector, reading
+from console.canvas import canvas
+from console.pages import Request, done, page, show
+from console.paging import paged
 from engine.access.permissions import May, allowed, authorize
+from engine.apl.nodes.base import Node
+from engine.apl.process import Process
 from engine.calls import drift, entries
 from engine.calls.models import Call
-from engine.processes import versions
+from engine.cases import commands as cases
+from engine.processes import driver, versions
+from engine.protocol.documents.kinds import PROCESS
 from engine.protocol.errors import InvalidRequest, NotFound
 from engine.protocol.exact import Json
 from engine.protocol.outcomes import WORK_FAILED
@@ -20,7 +26,7 @@ from engine.runs.models import OPEN_TASK, Incident, Job, Run
 from engine.runs.payloads import Payloads
 from engine.service import waiting
 
-EVENTS_PER_PAGE, CALLS_PER_PAGE, JOBS_PER_PAGE, ANSWERS_SHOWN = 200, 50, 10, 10
+EVENTS_PER_PAGE, INCIDENTS_SHOWN, ANSWERS_SHOWN = 200, 20, 10
 
 
 def _suspend(request: Request, run_id: UUID) -> HttpResponse:
@@ -29,13 +35,13 @@ def _suspend(request: Request, run_id: UUID) -> HttpResponse:
 
 
 def _resume(request: Request, run_id: UUID) -> HttpResponse:
-    control.set_suspended(request.user, request.project_id, run_id, False)
+    cases.resume(request.user, request.project_id, run_id, None)
     return done(request, "Resumed.")
 
 
 def _cancel(request: Request, run_id: UUID) -> HttpResponse:
     control.cancel(request.user, request.project_id, run_id, request.POST.get("note", "").strip() or None)
-    return done(request, "The instance is cancelled.")
+    return done(request, "It is cancelled.")
 
 
 def _set_variables(request: Request, run_id: UUID) -> HttpResponse:
@@ -59,40 +65,69 @@ def _run(request: Request, run_id: UUID) -> Run:
     return run
 
 
-@page(May.OPERATE, suspend=_suspend, resume=_resume, cancel=_cancel, set_variables=_set_variables, answer=_answer)
-def instance(request: Request, run_id: UUID) -> HttpResponse:
+def _add_input(request: Request, run_id: UUID) -> HttpResponse:
+    cases.add_input(request.user, request.project_id, run_id, forms.posted_variables(request), None)
+    return done(request, "The input is on the board.")
+
+
+@page(
+    May.OPERATE,
+    suspend=_suspend,
+    resume=_resume,
+    cancel=_cancel,
+    set_variables=_set_variables,
+    answer=_answer,
+    add_input=_add_input,
+)
+def run_page(request: Request, run_id: UUID) -> HttpResponse:
     run = _run(request, run_id)
-    payloads, definition = Payloads(run), versions.definition(run.definition_id)
-    raised = Incident.objects.filter(run=run).select_related("job")
+    payloads, raised = Payloads(run), Incident.objects.filter(run=run).select_related("job")
+    incidents = list(raised.filter(resolved_at=None).order_by("id")[:INCIDENTS_SHOWN])
+    process = versions.definition(run.definition_id).process if run.driver == PROCESS else None
+    node = _selected(request, run, process, incidents) if process else None
     # The first page of each list is its newest, so a live page follows the Run.
     events = paged(request, history.newest_first(run), EVENTS_PER_PAGE, "history")
-    journal = Call.objects.filter(run=run).defer("request", "result", "late_result").order_by("-number")
-    calls = paged(request, journal, CALLS_PER_PAGE, "calls")
-    notable = Job.objects.filter(Q(tally__isnull=False) | Q(error__isnull=False), run=run).order_by("-created_at", "id")
-    jobs = paged(request, notable, JOBS_PER_PAGE, "jobs")
+    steps = history.steps(events, process.nodes if process else {})
     return show(
         request,
-        "instance",
+        "instance" if process else "case",
         run=run,
         note=payloads.open(run.note),
         waits=[wait for wait in waiting.waits(run) if wait.kind != "INCIDENT"],
         my_tasks=_my_tasks(request, run),
-        incidents=[
-            _question(request, payloads, incident) for incident in raised.filter(resolved_at=None).order_by("id")
-        ],
+        incidents=[_question(request, payloads, incident) for incident in incidents],
         answered=[
             (incident, payloads.open(incident.note))
             for incident in raised.exclude(resolved_at=None).order_by("-resolved_at")[:ANSWERS_SHOWN]
         ],
         business_key=payloads.open(run.business_key),
-        children=paged(request, reading.runs(request.project_id).filter(parent=run), JOBS_PER_PAGE, "children"),
         events=events,
-        steps=history.steps(events, definition.process.nodes),
-        calls=calls,
-        jobs=jobs,
-        attempts=[(job, definition.agents.get(job.activity), payloads.open(job.error)) for job in jobs],
+        steps=steps,
+        failures=inspector.failures(run, events),
+        **inspector.of(request, run, node),
         **reading.variables(run),
+        **({"canvas": canvas(process, run), "selectable": True} if process else case_board.of(request, run)),
     )
+
+
+def _selected(request: Request, run: Run, process: Process, incidents: list[Incident]) -> Node:
+    """Unless one is asked for: where it is stuck, else its latest agent, failure or child, else where it waits."""
+    notable = Job.objects.filter(Q(tally__isnull=False) | Q(error__isnull=False), run=run)
+    latest = notable.values_list("created_at", "activity").union(run.child_set.values_list("created_at", "activity"))
+    candidates = [
+        request.GET.get("node"),
+        *(incident.activity for incident in incidents),
+        *(activity for _, activity in latest.order_by("-created_at")[:1]),
+        *(node.id for node in driver.positions(run).values()),
+        process.entry,
+    ]
+    return next(process.nodes[name] for name in candidates if name in process.nodes)
+
+
+@page(May.OPERATE)
+def proof(request: Request, run_id: UUID, fact: str, digest: str) -> HttpResponse:
+    run = _run(request, run_id)
+    return show(request, "proof", run=run, proof=case_board.proof(run, fact, digest))
 
 
 def _my_tasks(request: Request, run: Run) -> set[UUID]:
@@ -109,7 +144,7 @@ def _question(request: Request, payloads: Payloads, incident: Incident) -> Json:
         # Whoever must look for a write in another system has to know what it was.
         call = Call.objects.get(id=incident.call_id)
         question |= {"call": call, "arguments": entries.arguments_of(payloads.open(call.request))}
-    if incident.type == WORK_FAILED and incident.job and incident.job.tally is not None:
+    if incident.type == WORK_FAILED and incident.job and incident.job.model:
         question["models"] = reading.models_by_provider(Directory())
     if request.POST.get("incident") == str(incident.id):
         question["typed"] = request.POST

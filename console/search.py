@@ -1,0 +1,61 @@
+"""Finding Runs. Every filter is a parameter of the address, so a search can be bookmarked and shared."""
+
+import re
+from datetime import UTC, datetime, time, timedelta
+from uuid import UUID
+
+from django import forms
+from django.db.models import Q, QuerySet
+from django.http import QueryDict
+
+from engine.runs import starts
+from engine.runs.models import Incident, Run, Status
+from engine.runs.models.run import SHORT_ID
+
+_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def _day(label: str) -> forms.DateField:
+    wrong = {"invalid": "Write the date as 2027-01-31."}
+    return forms.DateField(
+        label=label,
+        required=False,
+        input_formats=["%Y-%m-%d"],
+        error_messages=wrong,
+        widget=forms.DateInput({"type": "date"}),
+    )
+
+
+class Search(forms.Form):
+    key = forms.CharField(label="Business key or id", required=False, max_length=255, widget=forms.SearchInput)
+    process = forms.CharField(required=False, max_length=255, widget=forms.Select)
+    version = forms.IntegerField(label="Version", required=False, min_value=1, max_value=10**9)
+    since, until = _day("From (UTC)"), _day("To")
+
+    def __init__(self, data: QueryDict, project_id: UUID, driver: str) -> None:
+        super().__init__(data, label_suffix="")
+        self.project_id, self.driver = project_id, driver
+        stuck = Incident.objects.filter(project_id=project_id, resolved_at=None).values("run")
+        self.states = {"all": Q(), "incident": Q(id__in=stuck)} | {
+            each.lower(): Q(status=each) for each in Status.values
+        }
+        self.state = chosen if (chosen := data.get("status", "").lower()) in self.states else "all"
+
+    def narrow(self, runs: QuerySet[Run], state: str | None = None) -> QuerySet[Run]:
+        """A filter that cannot be read matches nothing, so that no bulk action takes it for 'all'."""
+        if not self.is_valid():
+            return runs.none()
+        given = self.cleaned_data
+        runs = runs.filter(self.states[state or self.state], project_id=self.project_id, driver=self.driver)
+        if text := given["key"]:
+            found = starts.with_business_key(self.project_id, text)
+            found |= Q(id=text) if _ID.fullmatch(text.lower()) else Q(short=text.lower()) if len(text) == 8 else Q()
+            runs = runs.alias(short=SHORT_ID).filter(found)
+        since, until = (day and datetime.combine(day, time(), UTC) for day in (given["since"], given["until"]))
+        wanted = {
+            "definition_key": given["process"],
+            "definition_version": given["version"],
+            "started_at__gte": since,
+            "started_at__lte": until and until + timedelta(days=1, microseconds=-1),
+        }
+        return runs.filter(**{name: value for name, value in wanted.items() if value})
