@@ -50,11 +50,9 @@ def main() -> None:
         connection.close()
         connection.close_pool()
     met = True
-    for page, (before, queries), (after, queries_after) in zip(PAGES, small, large, strict=True):
-        print(
-            f"{page:38} {before:5.1f} ms, then {after:5.1f} ms: {after / before:.2f}; {queries} and {queries_after} queries"
-        )
-        met &= after <= LIMIT * before and queries == queries_after
+    for page, (before, queries), (after, then) in zip(PAGES, small, large, strict=True):
+        print(f"{page:38} {before:5.1f} ms, then {after:5.1f} ms: {after / before:.2f}; queries {queries}, {then}")
+        met &= after <= LIMIT * before and queries == then
     sys.exit(0 if met else "A target was missed.")
 
 

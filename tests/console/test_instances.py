@@ -2,8 +2,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from console.views import instances
 from console.views import run as instance
+from console.views import runs as instances
 from engine.protocol.errors import Refused
 from engine.protocol.wire import AttemptMetadata, Completion
 from tests.console.scenes import MARKUP, changed_tool, instance_path, unknown_outcome

@@ -25,9 +25,9 @@ def test_deploy_and_start_watch_the_agent_and_inspect_it(world, tab):
     press(tab, "Deploy & Start")
     expect(tab.locator(".node.here")).to_have_attribute("data-node", "agent")
     expect(tab.get_by_text("Waiting for a worker")).to_be_visible()
-    for _ in range(2):
-        world.work()
-        world.advance(60)
+    world.work()
+    world.advance(5)
+    world.work()
 
     expect(tab.locator(".node.here")).to_have_attribute("data-node", "review")
     expect(tab.locator(".flow.taken")).to_have_count(2)
@@ -63,7 +63,10 @@ def test_a_failed_job_opens_its_details_and_a_refresh_disturbs_nothing(world, ta
     press(tab, "Zoom in")
     tab.locator(".viewport").evaluate("viewport => viewport.scrollTo(300, 0)")
     tab.locator("#state dd").first.select_text()
-    view = "() => [document.querySelector('.viewport').scrollLeft, document.querySelector('.graph').getBoundingClientRect().width, String(getSelection())]"
+    view = """() => [
+        document.querySelector('.viewport').scrollLeft,
+        document.querySelector('.graph').getBoundingClientRect().width,
+        String(getSelection())]"""
     before = tab.evaluate(view)
     world.claim().complete()
 
@@ -79,7 +82,7 @@ def test_a_case_is_opened_approved_by_keyboard_and_explained(world, tab):
     tab.get_by_label("order", exact=True).fill("B-2")
     tab.get_by_label("message").fill("The lamp is cracked.")
     press(tab, "Open")
-    expect(tab.get_by_role("region", name="Goal")).to_contain_text('item(order: "B-2"): call read_order')
+    expect(tab.get_by_role("region", name="Goal")).to_contain_text('payout(order: "B-2"): call read_payouts')
     shop.work()
     world.run(human(description="Another task"))
 
