@@ -16,7 +16,7 @@ test: .venv/.test
 	@$(MAKE) --no-print-directory --jobs 2 --keep-going lint pytest
 
 pytest: .venv/.test
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/.test
 	$(BIN)/ruff check .
@@ -25,7 +25,7 @@ lint: .venv/.test
 	$(BIN)/lint-imports --no-cache --no-logo
 
 crash-matrix: .venv/.test
-	$(BIN)/pytest -n 2 -m slow tests/faults
+	$(BIN)/pytest -n 2 -m slow tests/faults tests/cases tests/console
 
 corpus: .venv/.test
 	$(BIN)/pytest -v tests/corpus --corpus="$(DIR)"

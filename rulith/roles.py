@@ -14,6 +14,7 @@ from engine.protocol.engine import Engine
 from engine.protocol.errors import EngineUnavailable
 from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC
 from rulith import logs, starter
+from rulith.startup import tune_collector
 from workers import handlers
 from workers.runtime import Options, Worker
 
@@ -26,6 +27,7 @@ SWEEP_SECONDS, CHORE_SECONDS = 0.25, 60
 def setup_django() -> None:
     import django
 
+    tune_collector()
     os.environ["DJANGO_SETTINGS_MODULE"] = "rulith.settings"
     django.setup()
 

@@ -20,6 +20,9 @@ hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis_settings.load_profile("seeded")
 
 
+gc.set_threshold(50_000, 20, 20)
+
+
 def pytest_addoption(parser):
     parser.addoption("--corpus", help="A folder of APL files for tests/corpus, in place of the starter's.")
 
@@ -27,7 +30,6 @@ def pytest_addoption(parser):
 def pytest_collection_finish():
     """The libraries are a million objects that never die, and each full collection would walk them all."""
     gc.freeze()
-    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -44,7 +46,9 @@ def pytest_runtest_makereport(item, call):
 def database_url(tmp_path_factory, django_db_blocker):
     """The embedded PostgreSQL, migrated. Tests commit for real, because workers are other threads and processes."""
     django_db_blocker.unblock()
-    with postgres.prepared(tmp_path_factory.mktemp("database"), "test", {"fsync": "off"}) as database:
+    with postgres.prepared(
+        tmp_path_factory.mktemp("database"), "test", {"fsync": "off", "synchronous_commit": "off", "jit": "off"}
+    ) as database:
         database.server.start()
         postgres.wait_until_ready(database)
         parts = conninfo_to_dict(database.url)

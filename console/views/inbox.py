@@ -100,7 +100,7 @@ def _show(request: Request, task: Task | None) -> HttpResponse:
     chosen = name if (name := request.GET.get("show", "")) in lists else "open"
     listed = paged(request, lists[chosen], PAGE_SIZE)
     task = task or next(iter(listed), None)
-    tabs = [(name, None if name == "done" else count(rows)) for name, rows in lists.items()]
+    tabs = [(name, count(rows) if name in ("mine", "unassigned") else None) for name, rows in lists.items()]
     keys = [(each, Payloads(each.run).open(each.run.business_key) if each.run.business_key else "") for each in listed]
     return show(
         request,

@@ -10,6 +10,7 @@ from engine.protocol.config import BadSetting
 from engine.protocol.errors import EngineUnavailable, Refused
 from rulith import folder
 from rulith.cli import access, board, cases, documents, serving, starting, tools
+from rulith.startup import tune_collector
 
 app = typer.Typer(
     help="Run AI agents that act on real systems. Django's own commands work here too.",
@@ -61,6 +62,7 @@ def _is_django_command(name: str) -> bool:
 
 
 def main() -> None:
+    tune_collector()
     try:
         folder.load_environment()
         if len(sys.argv) > 1 and _is_django_command(sys.argv[1]):

@@ -66,6 +66,8 @@ def test_a_token_with_no_role_can_do_nothing(world):
         "sequence": 1,
         "state": "STARTED",
         "request": {},
+        "maxConcurrency": 1,
+        "sources": [],
         "messageName": "m",
         "signalName": "s",
         "correlationKey": "k",
@@ -73,9 +75,18 @@ def test_a_token_with_no_role_can_do_nothing(world):
         "url": "https://example.com",
         "processId": "p",
     }
-    query = {"taskId": str(uuid4()), "processId": "p", "workerId": "w", "model": "m", "field": "f", "name": "n"}
+    query = {
+        "taskId": str(uuid4()),
+        "processId": "p",
+        "workerId": "w",
+        "model": "m",
+        "field": "f",
+        "fact": "f()",
+        "name": "n",
+    }
     for method, path, _ in operations(world):
         given = {"body": body | ({"kind": "MODEL_CALL"} if path.endswith("/steps") else {})}
+        given = {"body": {}} if path.endswith("/input") else given
         given = {"files": {"file": "x"}} if path.endswith("/deploy") else given
         if path not in OPEN_TO_ALL:
             response = nobody.send(method, filled(path).removeprefix("/api/v1"), params=query, **given)

@@ -39,7 +39,7 @@ def test_the_list_filters_counts_and_pages_in_a_fixed_number_of_queries(world, o
     ]:
         page = operator.get(f"/instances/?{query}")
         assert [run for run in (stuck, cancelled) if run.id in page.html] == shown
-    assert "No instance matches" in operator.get("/instances/?process=other")
+    assert "Nothing matches" in operator.get("/instances/?process=other")
 
 
 def test_an_operator_sees_why_it_waits_and_can_suspend_resume_correct_and_cancel(world, operator):
@@ -48,7 +48,7 @@ def test_an_operator_sees_why_it_waits_and_can_suspend_resume_correct_and_cancel
     assert "Waiting for a worker: none is polling work." in operator.get(path)
 
     assert "Suspended by an operator" in operator.post(path, "suspend")
-    assert "operator resumed the instance." in operator.post(path, "resume")
+    assert "operator resumed it." in operator.post(path, "resume")
     assert "at least one" in operator.post(path, "set_variables")
     assert "limit 49.90" in operator.post(path, "set_variables", variables='{"limit": 49.90}')
     assert "Note A duplicate." in operator.post(path, "cancel", note="A duplicate.")
@@ -166,7 +166,7 @@ def test_history_leaves_out_heartbeats_and_shows_its_newest_page_first(world, op
 
     newest, earlier = operator.get(instance_path(run)), operator.get(f"{instance_path(run)}?history=2")
 
-    assert ("The instance completed." in newest, "of 7, counted from the newest" in newest) == (True, True)
+    assert ("It completed." in newest, "4, counted from the newest" in newest) == (True, True)
     assert ("owner started version 1." in earlier, "owner started version 1." in newest) == (True, False)
 
 

@@ -77,7 +77,7 @@ def test_an_own_price_wins_and_only_a_future_one_can_be_deleted(world, admin):
 def test_hundreds_of_models_are_priced_a_page_at_a_time(world, admin):
     world.model()
     Observed(id="openai", model_names=[f"gpt-house-{number}" for number in range(600)]).save()
-    assert "50 Next" in admin.get(PRICES)
+    assert "?page=2" in admin.get(PRICES).html
     assert "gpt-house-599 Unpriced" in admin.get(f"{PRICES}?model=HOUSE-599")
     assert "592 more" in admin.get(PROVIDERS)
 

@@ -1,5 +1,6 @@
 """Whole journeys in Chromium, and every page under axe."""
 
+import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
@@ -109,10 +110,11 @@ def test_a_case_is_opened_approved_by_keyboard_and_explained(world, tab):
     assert shop.amounts == ["149.00"]
 
 
-def test_every_page_is_accessible_fits_a_phone_and_keeps_markup_as_text(world, tab):
+@pytest.mark.parametrize("every", [4, pytest.param(1, marks=pytest.mark.slow)])
+def test_pages_are_accessible_fit_a_phone_and_keep_markup_as_text(world, tab, every):
     paths, axe, faults = [*crowded(world), *SECTIONS], Axe(), []
     tab.goto(world.url + link_for(*ADMIN))
-    for path in paths:
+    for path in paths[::every]:
         tab.goto(world.url + path)
         # The second pass can differ only in colour and in what scrolls.
         for scheme, width, options in [

@@ -7,7 +7,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from unittest.mock import patch
 
 import httpx
@@ -189,7 +189,10 @@ class World:
         cleanup.callback(connection.close)
         self.api = self.client("owner", "rulith-admin", "rulith-evidence-reader", "finance")
         self.deploy, self.start = self.api.deploy, self.api.start
-        self.worker_api = self.client("worker", "rulith-worker")
+
+    @cached_property
+    def worker_api(self):
+        return self.client("worker", "rulith-worker")
 
     def client(self, name, *groups):
         client = Client(self.url, tokens.create_token(ENGINE, name, list(groups)))
@@ -207,9 +210,10 @@ class World:
 
     def advance(self, seconds=0, sweep=True):
         """Move the database's clock on, for every process, and do all that is then due."""
-        self.offset += seconds
-        with connection.cursor() as cursor:
-            cursor.execute(clock.definition(self.offset))
+        if seconds:
+            self.offset += seconds
+            _set_clock(self.offset)
+            self.cleanup.callback(_set_clock, 0)
         while sweep and sweeper.sweep():
             pass
 
@@ -320,8 +324,13 @@ def _idle(topics):
         return cursor.fetchone() is None
 
 
+def _set_clock(offset):
+    with connection.cursor() as cursor:
+        cursor.execute(clock.definition(offset))
+
+
 def _empty_database():
     kept = ("django_migrations", "django_content_type", "auth_permission", Project._meta.db_table)
     with transaction.atomic(), connection.cursor() as cursor:
         tables = [table for table in connection.introspection.table_names() if table not in kept]
-        cursor.execute("; ".join([*(f"DELETE FROM {table}" for table in tables), clock.definition()]))
+        cursor.execute("; ".join(f"DELETE FROM {table}" for table in tables))
