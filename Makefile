@@ -25,7 +25,7 @@ lint: .venv/.test
 	$(BIN)/lint-imports --no-cache --no-logo
 
 crash-matrix: .venv/.test
-	$(BIN)/pytest -n 2 -m slow tests/faults tests/cases tests/console
+	$(BIN)/pytest -n 2 -m slow tests/faults tests/cases tests/console tests/api
 
 corpus: .venv/.test
 	$(BIN)/pytest -v tests/corpus --corpus="$(DIR)"
@@ -54,8 +54,9 @@ pins:
 	@$(PIP) --no-deps -e .
 	@touch $@
 
-.venv/.test: .venv/.run requirements/test.txt
+.venv/.test: .venv/.run requirements/test.txt tests/support/identity/package.json
 	$(PIP) -r requirements/test.txt
+	-npm install --silent --no-package-lock --no-audit --no-fund --prefix tests/support/identity
 	@touch $@
 
 .venv/.bench: .venv/.test benchmarks/requirements.txt

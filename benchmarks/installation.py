@@ -28,7 +28,7 @@ def server() -> Iterator[str]:
             PYTHON_DOTENV_DISABLED="1",
             LANGSMITH_TRACING="false",
         )
-        folder.ensure_keys()
+        folder.write(folder.KEYS, folder.new_keys())
         with postgres.prepared(Path(home).resolve(), uuid4().hex) as database:
             database.server.start()
             postgres.wait_until_ready(database)

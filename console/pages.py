@@ -6,6 +6,7 @@ from typing import Any, cast
 from uuid import UUID
 
 from django.contrib import messages
+from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
@@ -14,8 +15,8 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 from django_htmx.middleware import HtmxDetails
 
-from console import shell
-from engine.access.models import DEFAULT_PROJECT, Principal
+from console import projects, shell
+from engine.access.models import Principal
 from engine.access.permissions import May, authorize
 from engine.protocol import exact
 from engine.protocol.errors import InvalidRequest, Refused
@@ -52,8 +53,8 @@ def page(permission: May | None, **actions: View) -> Callable[[View], View]:
             request = cast(Request, plain)
             if not plain.user.is_authenticated:
                 # A background refresh must not pull the page away from under its reader.
-                return HttpResponse(status=401) if request.htmx else redirect("sign-in")
-            request.project_id, request.refusal = DEFAULT_PROJECT, None
+                return HttpResponse(status=401) if request.htmx else to_sign_in(request)
+            request.project_id, request.refusal = projects.of_request(request, request.user, parameters), None
             try:
                 if permission:
                     authorize(request.user, permission, request.project_id)
@@ -66,9 +67,14 @@ def page(permission: May | None, **actions: View) -> Callable[[View], View]:
             except Refused as refusal:
                 return problem(request, refusal.status, refusal.message)
 
+        guarded.actions = list(actions)  # type: ignore[attr-defined]  # For the test of who may do what.
         return guarded
 
     return decorate
+
+
+def to_sign_in(request: HttpRequest) -> HttpResponse:
+    return redirect_to_login(request.get_full_path()) if request.path != "/" else redirect("sign-in")
 
 
 def _no_such_action(request: Request, **parameters: Any) -> HttpResponse:
@@ -88,7 +94,7 @@ def show(request: Request, template: str, **context: Any) -> HttpResponse:
 def problem(request: HttpRequest, status: int, message: str) -> HttpResponse:
     context: exact.Json = {"title": {403: "Not allowed", 404: "Not found"}.get(status, "Refused"), "message": message}
     if isinstance(request.user, Principal):
-        context |= shell.context(request.user, DEFAULT_PROJECT, request.path)
+        context |= shell.context(request.user, projects.of_request(request, request.user, {}), request.path)
     return send("problem", context, request, status)
 
 

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from django import forms
 from django.db.models import Q, QuerySet
+from django.db.models.lookups import Exact
 from django.http import QueryDict
 
 from engine.runs import starts
@@ -13,6 +14,10 @@ from engine.runs.models import Incident, Run, Status
 from engine.runs.models.run import SHORT_ID
 
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def by_id(text: str) -> Q:
+    return Q(id=text) if _ID.fullmatch(text.lower()) else Q(Exact(SHORT_ID, text.lower())) if len(text) == 8 else Q()
 
 
 def _day(label: str) -> forms.DateField:
@@ -48,9 +53,7 @@ class Search(forms.Form):
         given = self.cleaned_data
         runs = runs.filter(self.states[state or self.state], project_id=self.project_id, driver=self.driver)
         if text := given["key"]:
-            found = starts.with_business_key(self.project_id, text)
-            found |= Q(id=text) if _ID.fullmatch(text.lower()) else Q(short=text.lower()) if len(text) == 8 else Q()
-            runs = runs.alias(short=SHORT_ID).filter(found)
+            runs = runs.filter(starts.with_business_key(self.project_id, text) | by_id(text))
         since, until = (day and datetime.combine(day, time(), UTC) for day in (given["since"], given["until"]))
         wanted = {
             "definition_key": given["process"],

@@ -1,6 +1,8 @@
 from django.urls import path
 
+from console import support
 from console.views import (
+    access,
     agents,
     credentials,
     designer,
@@ -20,6 +22,8 @@ urlpatterns = [
     path("", sign_in.home, name="home"),
     path("sign-in/", sign_in.how_to, name="sign-in"),
     path("sign-in/<str:secret>", sign_in.link, name="sign-in-link"),
+    path("sso/", sign_in.start, name="sso"),
+    path("sso/callback/", sign_in.callback, name="sso-callback"),
     path("sign-out/", sign_in.sign_out, name="sign-out"),
     path("inbox/", inbox.inbox, name="inbox"),
     path("inbox/<uuid:task_id>/", inbox.task_page, name="task"),
@@ -43,4 +47,8 @@ urlpatterns = [
     path("settings/providers/<str:provider_id>/edit/", providers.provider, name="edit-provider"),
     path("settings/prices/", prices.model_prices, name="prices"),
     path("settings/credentials/", credentials.tool_credentials, name="credentials"),
+    path("settings/members/", access.members, name="members"),
+    path("settings/tokens/", access.api_tokens, name="tokens"),
+    path("settings/audit/", access.audit_log, name="audit"),
+    path("admin/", support.site.urls),
 ]

@@ -1,12 +1,14 @@
 """Wires the layers together: where a lower one must reach up, this tells it whom to call."""
 
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
+from django.db.models.signals import post_migrate
 
 
 class Wiring(AppConfig):
     name = "rulith"
 
     def ready(self) -> None:
+        from engine.access import sealing
         from engine.calls import hooks as call_hooks
         from engine.calls import kernel_hooks
         from engine.cases import dispatch, settling
@@ -20,3 +22,4 @@ class Wiring(AppConfig):
         hooks.drivers[case_driver.NAME], unit.settlers[case_driver.NAME] = case_driver, settling.settle
         hooks.journal, call_hooks.dispatch = kernel_hooks, dispatch
         provider_hooks.client = provider_checks
+        post_migrate.connect(lambda **_: sealing.make_secrets(), apps.get_app_config("access"), weak=False)

@@ -76,13 +76,13 @@ def write(name: str, content: dict[str, Any]) -> None:
     draft.replace(path() / name)
 
 
-def ensure_keys() -> None:
-    if not read(KEYS):
-        write(
-            KEYS,
-            {
-                "encryption_key": base64.b64encode(secrets.token_bytes(32)).decode(),
-                "secret_key": secrets.token_urlsafe(48),
-                "database_password": secrets.token_hex(24),
-            },
-        )
+def new_encryption_key() -> str:
+    return base64.b64encode(secrets.token_bytes(32)).decode()
+
+
+def new_keys() -> dict[str, str]:
+    return {
+        "encryption_key": new_encryption_key(),
+        "secret_key": secrets.token_urlsafe(48),
+        "database_password": secrets.token_hex(24),
+    }

@@ -1,8 +1,12 @@
 """Logs hold ids and counters only, never a key, prompt, variable or reply."""
 
+import json
 import logging
 import traceback
+from datetime import UTC, datetime
 from typing import Any
+
+from engine.protocol import config
 
 
 class WithoutValues(logging.Formatter):
@@ -21,24 +25,41 @@ class WithoutValues(logging.Formatter):
         return "".join(lines).rstrip()
 
 
+class JsonLines(WithoutValues):
+    def format(self, record: logging.LogRecord) -> str:
+        record.message = record.getMessage()
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname,
+            "logger": record.name,
+            "message": self.formatMessage(record),
+        }
+        return json.dumps(line | ({"traceback": self.formatException(record.exc_info)} if record.exc_info else {}))
+
+
 def _stderr() -> logging.Handler:
     logging.captureWarnings(True)  # Or they would reach stderr without passing the formatter.
     return logging.StreamHandler()
 
 
-CONFIGURATION: dict[str, Any] = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"()": WithoutValues, "format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
-    "handlers": {"stderr": {"()": _stderr, "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {
-        "django": {"handlers": [], "level": "ERROR"},
-        "psycopg.pool": {"level": "ERROR"},
-        # These quote requests and replies when something goes wrong; our own code reports the fault.
-        **{
-            name: {"level": "CRITICAL"}
-            for name in ("mcp", "client", "openai", "anthropic", "google_genai", "pydantic_ai")
+def configuration() -> dict[str, Any]:
+    formatters = {
+        "text": {"()": WithoutValues, "format": "%(asctime)s %(levelname)s %(name)s %(message)s"},
+        "json": {"()": JsonLines, "format": "%(message)s"},
+    }
+    level = config.choice("LOG_LEVEL", "warning", "info", "error").upper()
+    # These quote requests and replies when something goes wrong; our own code reports the fault.
+    silenced = ["mcp", "client", "openai", "anthropic", "google_genai", "pydantic_ai", "mozilla_django_oidc", "apprise"]
+    return {
+        "version": 1,
+        "disable_existing_loggers": False,
+        "formatters": formatters,
+        "handlers": {"stderr": {"()": _stderr, "formatter": config.choice("LOG_FORMAT", "text", "json")}},
+        "root": {"handlers": ["stderr"], "level": "WARNING"},
+        "loggers": {
+            "django": {"handlers": [], "level": "ERROR"},
+            "psycopg.pool": {"level": "ERROR"},
+            **{name: {"level": level} for name in ("rulith", "console", "engine", "workers")},
+            **{name: {"level": "CRITICAL"} for name in silenced},
         },
-    },
-}
+    }

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
+from engine.protocol import config
 from engine.protocol.config import BadSetting
 from engine.protocol.engine import Engine
 from engine.protocol.errors import EngineUnavailable
@@ -22,6 +23,13 @@ log = logging.getLogger("rulith.roles")
 
 LOCAL_WORKER = "local-worker"
 SWEEP_SECONDS, CHORE_SECONDS = 0.25, 60
+
+
+def web_command(host: str, port: int, processes: int = 1, grace_seconds: int = 3) -> list[str]:
+    """What follows `python -m`."""
+    options = [f"--host={host}", f"--port={port}", f"--workers={processes}", f"--workers-kill-timeout={grace_seconds}"]
+    fixed = ["--interface=wsgi", "--no-ws", "--log-level=error", "--blocking-threads=64", "--respawn-failed-workers"]
+    return ["granian", *options, *fixed, "rulith.wsgi:application"]
 
 
 def setup_django() -> None:
@@ -49,7 +57,7 @@ def task_worker(engine: Engine, modules: list[str]) -> Worker:
 
 def serve(worker: Worker, greeting: str = "") -> None:
     """The first signal lets the Jobs in hand finish; a second one does not wait."""
-    logging.config.dictConfig(logs.CONFIGURATION)
+    logging.config.dictConfig(logs.configuration())
 
     farewell = b"Stopping once the jobs in hand are done.\n" if greeting else b""
 
@@ -68,16 +76,18 @@ def serve(worker: Worker, greeting: str = "") -> None:
         os._exit(0)  # An ordinary exit would wait for those threads.
 
 
-def local_engine() -> Engine:
+def local_engine(name: str = LOCAL_WORKER) -> Engine:
     from engine.access import tokens
     from engine.access.permissions import ENGINE, WORKER
     from engine.service.local import LocalEngine, borrowed_connection
 
     with borrowed_connection():
-        return LocalEngine(tokens.ensure_principal(ENGINE, LOCAL_WORKER, [WORKER]))
+        return LocalEngine(tokens.ensure_principal(ENGINE, name, [WORKER]))
 
 
 def sweep_until(stopping: threading.Event) -> None:
+    from django.core.management import call_command
+
     from engine.providers import refresh
     from engine.runs import outbox, sweeper, unit
     from engine.service import webhooks
@@ -85,6 +95,7 @@ def sweep_until(stopping: threading.Event) -> None:
     def chores() -> int:
         refresh.refresh_if_due()
         sweeper.tidy()
+        call_command("clearsessions")
         return 0
 
     def notify() -> int:
@@ -95,10 +106,14 @@ def sweep_until(stopping: threading.Event) -> None:
     # Apart, because a slow provider or receiver must not hold up a timer.
     threading.Thread(target=_repeat, args=[chores, CHORE_SECONDS, [], stopping], daemon=True).start()
     threading.Thread(target=_repeat, args=[notify, 1, [outbox.TOPIC], stopping], daemon=True).start()
+    if config.text("BROKER_URL"):
+        from rulith.ringing import Ringer
+
+        threading.Thread(target=_repeat, args=[Ringer(), SWEEP_SECONDS, None, stopping], daemon=True).start()
     _repeat(sweeper.sweep, SWEEP_SECONDS, [unit.SWEEPER_TOPIC], stopping)
 
 
-def _repeat(work: Callable[[], int], seconds: float, topics: list[str], stopping: threading.Event) -> None:
+def _repeat(work: Callable[[], int], seconds: float, topics: list[str] | None, stopping: threading.Event) -> None:
     """`work` says how many rows were due. After a full batch, or when a topic is rung, it runs again at once."""
     from engine.runs import bell, sweeper
     from engine.service.local import borrowed_connection
@@ -121,7 +136,8 @@ def main(role: str, *modules: str) -> None:
     setup_django()
     if role == "sweeper":
         stopping = threading.Event()
-        signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stopping.set())
         sweep_until(stopping)
     elif role == "agent":
         serve(agent_worker(local_engine(), starter_tools=starter.is_on_this_folder()))

@@ -4,6 +4,7 @@ import hashlib
 import json
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -21,14 +22,29 @@ _assets = _package if (_package / "templates").is_dir() else _package.parent
 SECRET_KEY = config.text("SECRET_KEY", _keys.get("secret_key", ""))
 ENCRYPTION_KEY = config.text("ENCRYPTION_KEY", _keys.get("encryption_key", ""))
 
-ALLOWED_HOSTS = config.names("ALLOWED_HOSTS", "localhost,127.0.0.1,[::1]")
+OLD_ENCRYPTION_KEYS = config.names("OLD_ENCRYPTION_KEYS", ",".join(_keys.get("old_encryption_keys", [])))
+
+PUBLIC_URL = config.text("PUBLIC_URL").rstrip("/")
+_public = urlsplit(PUBLIC_URL)
+if PUBLIC_URL and (_public.scheme not in ("http", "https") or not _public.hostname or _public.path):
+    raise config.BadSetting("RULITH_PUBLIC_URL must look like https://rulith.example.com, with no path.")
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, [_public.hostname]), *config.names("ALLOWED_HOSTS")]
+CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
+if _public.scheme == "https":  # Behind a proxy that ends TLS.
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_SSL_HOST = _public.netloc
+    SECURE_REDIRECT_EXEMPT = ["^api/"]  # Probes and workers may come from inside the network.
+    SECURE_HSTS_SECONDS, SECURE_HSTS_INCLUDE_SUBDOMAINS, SECURE_HSTS_PRELOAD = 31_536_000, True, True
+
 ROOT_URLCONF = "rulith.urls"
 USE_I18N = False
 TIME_ZONE = "UTC"
-LOGGING = logs.CONFIGURATION
+LOGGING = logs.configuration()
 
 INSTALLED_APPS = [
     "rulith.apps.Wiring",
+    "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.messages",
@@ -78,6 +94,7 @@ def _database() -> dict[str, Any]:
 DATABASES = {"default": _database()}
 
 AUTH_USER_MODEL = "access.Principal"
+AUTHENTICATION_BACKENDS = ["console.backends.SingleSignOn", "console.backends.Local"]
 LOGIN_URL = "sign-in"
 CSRF_FAILURE_VIEW = "console.views.errors.stale_form"
 # Cookies ignore ports, so two installations on one machine need different names.

@@ -19,6 +19,7 @@ from rulith.launcher import postgres
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 hypothesis_settings.load_profile("seeded")
 
+pytest_plugins = ["tests.support.browsing"]
 
 gc.set_threshold(50_000, 20, 20)
 
@@ -98,3 +99,24 @@ def either(request, world):
     """The same, once for each implementation of `Engine`."""
     world.over_http = request.param == "http"
     return world
+
+
+@pytest.fixture(scope="session")
+def running_provider():
+    from tests.support.identity import identity_provider
+
+    with identity_provider() as provider:
+        yield provider
+
+
+@pytest.fixture
+def idp(running_provider, world):
+    """An identity provider that the installation trusts."""
+    running_provider.serve(world.url)
+    world.setenv("RULITH_OIDC_ISSUER", running_provider.issuer)
+    world.setenv("RULITH_OIDC_CLIENT_SECRET", "console-secret")
+    world.setenv("RULITH_OIDC_AUDIENCE", "rulith-api")
+    from engine.access import oidc
+
+    oidc._shared.cache_clear()
+    return running_provider

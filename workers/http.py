@@ -16,11 +16,12 @@ TIMEOUT_SECONDS = 30
 class Api:
     """Requests to a Rulith server, with its refusals raised as `Refused`."""
 
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str | httpx.Auth) -> None:
         self.url = url.rstrip("/").removesuffix("/api")
         self.client = httpx.Client(
             base_url=f"{self.url}/api/v1",
-            headers={"Authorization": f"Bearer {token}"},
+            headers={"Authorization": f"Bearer {token}"} if isinstance(token, str) else {},
+            auth=None if isinstance(token, str) else token,
             timeout=TIMEOUT_SECONDS,
             # Few connections: each request is short, and the engine has few to its database.
             limits=httpx.Limits(max_connections=16),
@@ -49,7 +50,7 @@ class Api:
 
 
 class HttpEngine:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str | httpx.Auth) -> None:
         self.api = Api(url, token)
 
     def register(self, topics: list[str], models: list[str]) -> None:

@@ -13,13 +13,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
+from typing import Any
 
 from engine.protocol import config
 from engine.protocol.actions import MANIFEST_DRIFT
 from engine.protocol.engine import Engine
 from engine.protocol.errors import SUSPENDED, EngineUnavailable, InvalidRequest, Refused
 from engine.protocol.wire import MAX_MILLISECONDS, Fetch, LockedJob, PinnedTool, Report
-from workers import executor, failures
+from workers import executor, failures, tracing
 from workers.held import Held, LetGo
 
 log = logging.getLogger(__name__)
@@ -66,6 +67,8 @@ class Worker:
         self._slots: dict[int, Held] = {}
         self._tickets = count()
         self._freed = threading.Condition()
+        self._keeper: threading.Thread | None = None
+        self._stopped = threading.Event()
 
     def register(self) -> None:
         """Waits for an engine that is still starting. A refusal is final, and is raised at once."""
@@ -83,8 +86,6 @@ class Worker:
 
     def serve(self) -> bool:
         """Work until `stopping` is set. Returns whether the Jobs in hand ended within the grace period."""
-        stopped = threading.Event()
-        threading.Thread(target=self._keep_leases, args=[stopped], name="leases", daemon=True).start()
         try:
             while not self.stopping.is_set():
                 for ticket in self._claim():
@@ -93,37 +94,47 @@ class Worker:
             self.stopping.set()
             with self._freed:
                 drained = self._freed.wait_for(lambda: not self._slots, self.options.stop_grace_ms / 1000)
-            stopped.set()
+            self._stopped.set()
         return drained
+
+    def take_one(self, topic: str) -> None:
+        """In place of `serve`, where a broker says when to look, and its worker decides how many run at once."""
+        if not self.stopping.is_set():
+            for ticket in self._fetch_and_hold(topics=[topic], max_tasks=1):
+                self._run(ticket)
 
     def _claim(self) -> list[int]:
         with self._freed:
             if not self._freed.wait_for(lambda: len(self._slots) < self.options.slots, 0.25):
                 return []
-        wanted = {
-            "max_tasks": min(MAX_FETCH, self.options.slots - len(self._slots)),
-            "async_response_timeout": self.options.poll_ms,
-        }
+        asked_at, free = time.monotonic(), min(MAX_FETCH, self.options.slots - len(self._slots))
+        if not (tickets := self._fetch_and_hold(max_tasks=free, async_response_timeout=self.options.poll_ms)):
+            self.stopping.wait(asked_at + self.options.poll_ms / 1000 - time.monotonic())
+        return tickets
+
+    def _fetch_and_hold(self, **wanted: Any) -> list[int]:
         asked_at = time.monotonic()
         try:
             jobs = self.engine.fetch(self._fetch.model_copy(update=wanted))
         except (EngineUnavailable, Refused) as error:
-            if isinstance(error, Refused) and (error.status == 401 or error.reason == MANIFEST_DRIFT):
+            if isinstance(error, Refused) and (error.status in (401, 403) or error.reason == MANIFEST_DRIFT):
                 raise
             log.warning("fetch failed: %s", error)
-            jobs = []
-        if not jobs:
-            self.stopping.wait(asked_at + self.options.poll_ms / 1000 - time.monotonic())
+            return []
         claimed = {next(self._tickets): self._hold(job, asked_at) for job in jobs}
-        self._slots.update(claimed)
+        with self._freed:
+            self._slots.update(claimed)
+            if self._keeper is None:
+                self._keeper = threading.Thread(target=self._keep_leases, name="leases", daemon=True)
+                self._keeper.start()
         return list(claimed)
 
     def _hold(self, job: LockedJob, asked_at: float) -> Held:
         return Held(self.engine, job, self.options.worker_id, self.options.lease_ms, asked_at, self.stopping)
 
-    def _keep_leases(self, stopped: threading.Event) -> None:
+    def _keep_leases(self) -> None:
         seconds = self.options.lease_ms / 1000
-        while not stopped.wait(min(1, seconds / 10)):
+        while not self._stopped.wait(min(1, seconds / 10)):
             for held in list(self._slots.values()):
                 if 0 < held.ends_at < time.monotonic() + seconds * 2 / 3:
                     try:
@@ -148,7 +159,9 @@ class Worker:
         try:
             if self.stopping.is_set():
                 raise LetGo
-            if (report := self.work(held)) is None:
+            with tracing.job_span(held.job):
+                report = self.work(held)
+            if report is None:
                 return None
             try:
                 return self._deliver(held, report)

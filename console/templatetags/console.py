@@ -8,7 +8,7 @@ from typing import Any
 from django import template
 from django.template.defaultfilters import filesizeformat
 from django.urls import reverse
-from django.utils.html import escape, format_html
+from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
 from console import exact_text, paging
@@ -200,8 +200,8 @@ def file_link(reference: dict[str, Any]) -> SafeString:
 @register.simple_tag(takes_context=True)
 def action(context: template.Context, name: str) -> SafeString:
     """What every form needs in order to reach one of its page's actions."""
-    fields = '<input type="hidden" name="csrfmiddlewaretoken" value="{}"><input type="hidden" name="do" value="{}">'
-    return format_html(fields, context["csrf_token"], name)
+    fields = {"csrfmiddlewaretoken": context["csrf_token"], "do": name, "project": context["project_id"]}
+    return format_html_join("", '<input type="hidden" name="{}" value="{}">', fields.items())
 
 
 @register.simple_tag(takes_context=True)

@@ -10,7 +10,7 @@ from console.pages import Request, done, page, show
 from console.paging import count, paged
 from engine.access import library
 from engine.access.models import Version
-from engine.access.permissions import May, allowed
+from engine.access.permissions import May, allowed, authorize
 from engine.apl.variables import Variable
 from engine.board.recipe import Recipe
 from engine.cases import commands, connections, recipes, slots
@@ -58,13 +58,16 @@ def _opening(request: Request, recipe: Recipe, name: str) -> forms.StartForm:
 
 
 def _open(request: Request, key: str) -> HttpResponse:
+    authorize(request.user, May.CONTROL, request.project_id)
     recipe, name = recipes.recipe(library.live_id(request.project_id, AGENT, key)), request.POST.get("type", "")
     if name not in recipe.cases:
         raise InvalidRequest("This Agent no longer has that case type. Reload the page.")
     given = _opening(request, recipe, name).variables()
     run = commands.open_case(request.user, request.project_id, key, name, given, request.POST.get("business_key"))
     return done(
-        request, "The Case is open.", reverse("case", args=[run.id]) if allowed(request.user, May.OPERATE) else ""
+        request,
+        "The Case is open.",
+        reverse("case", args=[run.id]) if allowed(request.user, May.VIEW, request.project_id) else "",
     )
 
 
@@ -117,7 +120,7 @@ def _show(request: Request, key: str, issued: tuple[str, str] | None) -> HttpRes
     served = {row["topic"] for row in workers.health(request.project_id) if row["status"] == workers.ONLINE}
     runs = (
         reading.runs(request.project_id)
-        if allowed(request.user, May.OPERATE)
+        if allowed(request.user, May.VIEW, request.project_id)
         else reading.runs(request.project_id).none()
     )
     return show(

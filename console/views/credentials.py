@@ -33,7 +33,7 @@ def _delete(request: Request) -> HttpResponse:
     return done(request, f"The credential {name} is deleted.")
 
 
-@page(May.CONFIGURE, save=_save, delete=_delete)
+@page(May.SAVE_CREDENTIALS, save=_save, delete=_delete)
 def tool_credentials(request: Request) -> HttpResponse:
     saved = dict(ToolCredential.objects.filter(project_id=request.project_id).values_list("name", "saved_at"))
     users: dict[str, list[str]] = {name: [] for name in saved}

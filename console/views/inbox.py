@@ -80,12 +80,12 @@ def _release(request: Request, task_id: UUID) -> HttpResponse:
     return done(request, "You released this task.")
 
 
-@page(May.DO_TASKS)
+@page(May.READ_TASKS)
 def inbox(request: Request) -> HttpResponse:
     return _show(request, None)
 
 
-@page(May.DO_TASKS, finish=_finish, peek=_peek, claim=_claim, release=_release)
+@page(May.READ_TASKS, finish=_finish, peek=_peek, claim=_claim, release=_release)
 def task_page(request: Request, task_id: UUID) -> HttpResponse:
     return _show(request, _task(request, task_id))
 

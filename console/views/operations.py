@@ -9,7 +9,7 @@ from console import reading
 from console.pages import Request, done, page, show
 from console.paging import paged
 from engine.access.clock import Now
-from engine.access.permissions import May
+from engine.access.permissions import May, authorize
 from engine.calls import drift, entries, unknown
 from engine.calls.models import Call
 from engine.cases.models import Connection
@@ -30,6 +30,7 @@ def _open(request: Request, cause: QueryDict | None = None) -> QuerySet[Incident
 
 
 def _retry_all(request: Request) -> HttpResponse:
+    authorize(request.user, May.OPERATE, request.project_id)
     alike = _open(request, request.POST).filter(type=request.POST.get("type")).exclude(type__in=NEED_AN_ANSWER)
     found, retried = list(alike.order_by("id").values_list("run", "id")[:MOST_RETRIED]), 0
     for run_id, incident_id in found:
@@ -58,7 +59,7 @@ def _questions(request: Request) -> list[Json]:
     ]
 
 
-@page(May.OPERATE, retry_all=_retry_all)
+@page(May.VIEW, retry_all=_retry_all)
 def operations(request: Request) -> HttpResponse:
     causes = (
         _open(request)

@@ -38,7 +38,7 @@ def _dollars(amount: float | Decimal) -> str:
     return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
 
 
-@page(May.OPERATE)
+@page(May.VIEW)
 def overview(request: Request) -> HttpResponse:
     length = RANGES.get(request.GET.get("days", ""), 7)
     since = clock.now().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=length - 1)

@@ -38,7 +38,7 @@ def _start(request: Request, key: str) -> HttpResponse:
     form = _start_form(request, versions.live(request.project_id, key))
     variables = form.variables() if form.fields else forms.posted_variables(request)
     run = driver.start(request.user, request.project_id, key, variables, business_key=request.POST.get("business_key"))
-    if allowed(request.user, May.OPERATE):
+    if allowed(request.user, May.VIEW, request.project_id):
         return done(request, "Started.", reverse("instance", args=[run.id]))
     return done(request, f"Started the instance {run.id}.")
 
@@ -70,7 +70,7 @@ def process(request: Request, key: str) -> HttpResponse:
         keyed=bool(live.process.metadata.business_key),
         form=form,
         declared=bool(form.fields),
-        recent=recent if allowed(request.user, May.OPERATE) else [],
+        recent=recent if allowed(request.user, May.VIEW, request.project_id) else [],
     )
 
 

@@ -9,6 +9,7 @@ from console import case_board, forms, history, inspector, reading
 from console.canvas import canvas
 from console.pages import Request, done, page, show
 from console.paging import paged
+from engine.access import audit
 from engine.access.permissions import May, allowed, authorize
 from engine.apl.nodes.base import Node
 from engine.apl.process import Process
@@ -71,7 +72,7 @@ def _add_input(request: Request, run_id: UUID) -> HttpResponse:
 
 
 @page(
-    May.OPERATE,
+    May.VIEW,
     suspend=_suspend,
     resume=_resume,
     cancel=_cancel,
@@ -124,14 +125,14 @@ def _selected(request: Request, run: Run, process: Process, incidents: list[Inci
     return next(process.nodes[name] for name in candidates if name in process.nodes)
 
 
-@page(May.OPERATE)
+@page(May.VIEW)
 def proof(request: Request, run_id: UUID, fact: str, digest: str) -> HttpResponse:
     run = _run(request, run_id)
     return show(request, "proof", run=run, proof=case_board.proof(run, fact, digest))
 
 
 def _my_tasks(request: Request, run: Run) -> set[UUID]:
-    if not allowed(request.user, May.DO_TASKS):
+    if not allowed(request.user, May.READ_TASKS, request.project_id):
         return set()
     mine = tasks.visible_to(request.user, request.project_id)
     return set(mine.filter(run=run, status__in=OPEN_TASK).values_list("id", flat=True))
@@ -151,13 +152,14 @@ def _question(request: Request, payloads: Payloads, incident: Incident) -> Json:
     return question
 
 
-@page(May.OPERATE)
+@page(May.VIEW)
 def call_payloads(request: Request, run_id: UUID, call_id: UUID) -> HttpResponse:
     authorize(request.user, May.READ_PAYLOADS, request.project_id)
     run = _run(request, run_id)
     call = Call.objects.filter(run=run, id=call_id).first()
     if call is None:
         raise NotFound(f"This instance has no call {call_id}.")
+    audit.record(request.user, "PAYLOADS_READ", run.project_id, run.id, call=call.id)
     sealed = {"Request": call.request, "Result": call.result, "Late result": call.late_result}
     parts = [(name, Payloads(run).open(payload)) for name, payload in sealed.items() if payload]
     return show(request, "call", run=run, call=call, parts=parts)

@@ -14,7 +14,7 @@ from console.pages import Request, done, page, show
 from console.paging import MOST_COUNTED, count, paged
 from console.search import Search
 from engine.access import library
-from engine.access.permissions import May
+from engine.access.permissions import May, authorize
 from engine.cases import recipes
 from engine.protocol import exact
 from engine.protocol.documents.kinds import AGENT, PROCESS
@@ -44,6 +44,7 @@ def _live(search: Search) -> QuerySet[Run]:
 
 
 def _cancel_all(request: Request, driver: str) -> HttpResponse:
+    authorize(request.user, May.OPERATE, request.project_id)
     found = _live(Search(request.GET, request.project_id, driver)).order_by("id")
     ids = list(found.values_list("id", flat=True)[: MOST_COUNTED + 1])
     if len(ids) > MOST_COUNTED:
@@ -70,7 +71,7 @@ def _definitions(request: Request, driver: str) -> list[str]:
     return [f"{key}/{name}" for key, id in live for name in recipes.recipe(id).cases]
 
 
-@page(May.OPERATE, cancel_all=_cancel_all)
+@page(May.VIEW, cancel_all=_cancel_all)
 def runs(request: Request, driver: str) -> HttpResponseBase:
     search = Search(request.GET, request.project_id, driver)
     found = search.narrow(reading.runs(request.project_id))

@@ -1,48 +1,122 @@
-"""Signing in with a one-time link, and out again."""
+"""Signing in, through the identity provider or with a one-time link, and out again."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any
+from urllib.parse import urlencode
 
 from django.contrib import auth
+from django.core.exceptions import SuspiciousOperation
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
+from mozilla_django_oidc.views import OIDCAuthenticationCallbackView, OIDCAuthenticationRequestView
 
-from console import shell
+from console import backends, shell
 from console.pages import Request, page, send
-from engine.access import tokens
+from engine.access import audit, oidc, tokens
 from engine.access.models import Principal
-from engine.protocol.errors import Denied
+from engine.protocol.errors import Denied, Refused, Unauthenticated
 
 
-def _first_page(person: Principal) -> str | None:
-    return next((section.address for section in shell.sections(person)), None)
+def _switch(request: Request) -> HttpResponse:
+    return redirect("home")  # Naming the project was enough.
 
 
-@page(None)
+@page(None, switch=_switch)
 def home(request: Request) -> HttpResponse:
-    if address := _first_page(request.user):
-        return redirect(address)
-    raise Denied(f"'{request.user.name}' may use no part of the Console. Working on tasks needs rulith-task-user.")
+    for section in shell.sections(request.user, request.project_id):
+        return redirect(section.address)
+    raise Denied(f"'{request.user.name}' has no role in any project. Ask an owner to add you under Members.")
 
 
-@never_cache
-@require_safe
+def _form(request: HttpRequest, problem: str = "", status: int = 200) -> HttpResponse:
+    ways = {"single_sign_on": bool(oidc.provider()), "local": tokens.local_accounts_are_on()}
+    return send("sign_in", ways | {"problem": problem, "next": request.GET.get("next", "")}, status=status)
+
+
+def _explaining(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    @never_cache
+    @require_safe
+    @wraps(view)
+    def explained(request: HttpRequest, **parameters: Any) -> HttpResponse:
+        try:
+            return view(request, **parameters)
+        except Refused as refusal:
+            return _form(request, refusal.message, refusal.status)
+        except oidc.ProviderUnavailable as error:
+            return _form(request, str(error), 503)
+
+    return explained
+
+
+@_explaining
 def how_to(request: HttpRequest) -> HttpResponse:
-    return redirect("home") if request.user.is_authenticated else send("sign_in", {})
+    return redirect("home") if request.user.is_authenticated else _form(request)
 
 
-@never_cache
-@require_safe
+@_explaining
 def link(request: HttpRequest, secret: str) -> HttpResponse:
     if request.method == "HEAD":  # Terminals and mail scanners look before anyone clicks.
         return HttpResponse()
-    if person := tokens.redeem_sign_in(secret):
-        auth.login(request, person)
-    if isinstance(request.user, Principal):
-        return redirect(_first_page(request.user) or "home")
-    return send("sign_in", {"used": True}, status=410)
+    if person := tokens.redeem_sign_in(secret, request.META.get("REMOTE_ADDR", "")):
+        auth.login(request, person, backends.LOCAL)
+        audit.record(person, "SIGNED_IN", None, request.META.get("REMOTE_ADDR", ""), by="link")
+    if request.user.is_authenticated:
+        return redirect("home")
+    return _form(request, "This link has already been used, or has expired.", 410)
+
+
+class _Start(backends.Discovered, OIDCAuthenticationRequestView):  # type: ignore[misc]
+    pass
+
+
+class _Callback(backends.Discovered, OIDCAuthenticationCallbackView):  # type: ignore[misc]
+    def get(self, request: HttpRequest) -> Any:
+        backends.provider()
+        # The library would sign the person out, at the word of any link.
+        if error := request.GET.get("error"):
+            hint = "Take the scope that it does not know out of RULITH_OIDC_SCOPES." if error == "invalid_scope" else ""
+            raise Unauthenticated(f"The identity provider refused the sign-in. {hint}")
+        try:
+            return super().get(request)
+        except SuspiciousOperation:
+            return self.login_failure()
+        except OSError:  # Of the exchange of the code for tokens.
+            raise Unauthenticated(
+                "The identity provider gave no tokens. If this repeats, check RULITH_OIDC_CLIENT_SECRET."
+            ) from None
+
+    def login_failure(self) -> HttpResponse:
+        raise Unauthenticated("This sign-in was not started in this browser, or was used already. Start again.")
+
+    def login_success(self) -> HttpResponse:
+        onward = self.success_url if self.request.session.get("oidc_login_next") else "home"
+        auth.login(self.request, self.user)
+        audit.record(self.user, "SIGNED_IN", None, self.request.META.get("REMOTE_ADDR", ""), by="single sign-on")
+        return redirect(onward)
+
+
+start, callback = _explaining(_Start.as_view()), _explaining(_Callback.as_view())
 
 
 @require_POST
 def sign_out(request: HttpRequest) -> HttpResponse:
+    person = request.user
     auth.logout(request)
+    if isinstance(person, Principal):
+        audit.record(person, "SIGNED_OUT", None)
+        with suppress(oidc.ProviderUnavailable):
+            if person.issuer and (address := backends.provider().discovered.get("end_session_endpoint")):
+                back = request.build_absolute_uri(reverse("sign-in"))
+                query = urlencode({"client_id": backends.provider().client_id, "post_logout_redirect_uri": back})
+                # Not a redirect: the content policy lets a form lead only to this site.
+                response = send(
+                    "problem", {"title": "Signed out", "message": "Signing out of the identity provider too."}
+                )
+                response["Refresh"] = f"0; url={address}{'&' if '?' in address else '?'}{query}"
+                return response
     return redirect("sign-in")

@@ -1,9 +1,9 @@
-"""A project's tool credentials: written by an admin, read only for a worker that holds a lease."""
+"""A project's tool credentials: written by a maintainer, read only for a worker that holds a lease."""
 
 import re
 from uuid import UUID
 
-from engine.access import clock, sealing
+from engine.access import audit, clock, sealing
 from engine.access.models import Principal, ToolCredential
 from engine.access.permissions import May, authorize
 from engine.apl.tool_servers import CREDENTIAL_NAME
@@ -18,22 +18,24 @@ def header_safe(secret: str, what: str) -> str:
     return secret
 
 
-def _context(project_id: UUID, name: str) -> bytes:
+def context(project_id: UUID, name: str) -> bytes:
     return project_id.bytes + name.encode()
 
 
+@audit.audited("CREDENTIAL_SAVED", "name")
 def save(actor: Principal, project_id: UUID, name: str, secret: str) -> None:
-    authorize(actor, May.CONFIGURE, project_id)
+    authorize(actor, May.SAVE_CREDENTIALS, project_id)
     if not re.fullmatch(CREDENTIAL_NAME.pattern, name):
         raise InvalidRequest(f"A credential cannot be called {name[:80]!r}. {CREDENTIAL_NAME.remedy}")
-    sealed = sealing.seal(header_safe(secret, "secret").encode(), _context(project_id, name))
+    sealed = sealing.seal(header_safe(secret, "secret").encode(), context(project_id, name))
     ToolCredential.objects.update_or_create(
         project_id=project_id, name=name, defaults={"sealed": sealed, "saved_at": clock.now()}
     )
 
 
+@audit.audited("CREDENTIAL_DELETED", "name")
 def delete(actor: Principal, project_id: UUID, name: str) -> None:
-    authorize(actor, May.CONFIGURE, project_id)
+    authorize(actor, May.SAVE_CREDENTIALS, project_id)
     ToolCredential.objects.filter(project_id=project_id, name=name).delete()
 
 
@@ -41,4 +43,4 @@ def reveal(project_id: UUID, name: str) -> str:
     credential = ToolCredential.objects.filter(project_id=project_id, name=name).first()
     if credential is None:
         raise NotFound(f"The tool credential '{name}' is not saved. Add it under Settings, Tool Credentials.")
-    return sealing.unseal(credential.sealed, _context(project_id, name)).decode()
+    return sealing.unseal(credential.sealed, context(project_id, name)).decode()

@@ -1,9 +1,11 @@
 import os
 import time
+from functools import cached_property
 from uuid import UUID
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
+from django.db.models import Q
 
 DEFAULT_PROJECT = UUID("00000000-0000-4000-8000-000000000001")
 
@@ -30,10 +32,53 @@ class Principal(Row, AbstractBaseUser):
 
     USERNAME_FIELD = "name"
 
-    name = models.TextField(unique=True)
+    name = models.TextField(unique=True)  # Never changed, since history and signatures hold it.
     groups = models.JSONField(default=list)
 
+    # Of one that an identity provider vouches for.
+    issuer = models.TextField(default="")
+    subject = models.TextField(default="")
+    notice = models.TextField(default="")  # Why the provider's groups could not be read.
+    sealed_refresh_token = models.BinaryField(null=True)
+    refreshed_at = models.DateTimeField(null=True)
+    refresh_tried_at = models.DateTimeField(null=True)
+
     objects = BaseUserManager["Principal"]()
+
+    # Those of the token that it came with. Scopes only take rights away, and None takes none.
+    scopes: list[str] | None = None
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["issuer", "subject"], condition=~Q(issuer=""), name="one_per_subject")
+        ]
+
+    @cached_property
+    def memberships(self) -> list["Member"]:
+        return list(Member.objects.filter(Q(principal=self.id) | Q(group__in=self.groups)))
+
+
+class Role(models.TextChoices):
+    OWNER = "OWNER"
+    MAINTAINER = "MAINTAINER"
+    OPERATOR = "OPERATOR"
+    REVIEWER = "REVIEWER"
+    VIEWER = "VIEWER"
+
+
+class Member(Row):
+    """Roles in a project, for one principal or for everyone in a group."""
+
+    project = models.ForeignKey(Project, models.CASCADE, db_index=False)
+    principal = models.ForeignKey(Principal, models.CASCADE, null=True)
+    group = models.TextField(null=True, db_index=True)  # noqa: DJ001
+    roles = models.JSONField()
+    task_groups = models.JSONField(default=list)  # Whose Tasks it gets here, beside those of its own groups.
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["project", "principal", "group"], nulls_distinct=False, name="one_member")
+        ]
 
 
 class Token(Row):
@@ -46,7 +91,34 @@ class Token(Row):
     principal = models.ForeignKey(Principal, models.CASCADE)
     purpose = models.TextField(choices=Purpose)
     digest = models.TextField(unique=True)
+    scopes = models.JSONField(null=True)
+    created_at = models.DateTimeField()
     expires_at = models.DateTimeField(null=True)
+
+
+class AuditEntry(models.Model):
+    """Who did what. A trigger refuses to change or delete one, so it holds names and ids, and never a value."""
+
+    id = models.BigAutoField(primary_key=True)
+    at = models.DateTimeField()
+    project_id = models.UUIDField(null=True)  # None for the installation as a whole.
+    actor = models.TextField()
+    action = models.TextField()
+    subject = models.TextField()
+    details = models.JSONField()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["project_id", "-id"], name="audit_by_project"),
+            models.Index(fields=["action", "-at"], name="audit_by_action"),
+        ]
+
+
+class Secret(models.Model):
+    """A key that must outlive a change of the encryption key, and so is sealed under it."""
+
+    name = models.TextField(primary_key=True)
+    sealed = models.BinaryField()
 
 
 class ToolCredential(Row):

@@ -2,48 +2,62 @@
 
 import base64
 import binascii
+import hmac
 import json
 import os
+from contextlib import suppress
 from functools import cache
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from django.conf import settings
-from django.utils.crypto import salted_hmac
 
+from engine.access.models import Secret
 from engine.protocol.config import BadSetting
 
+DIGESTS, RECEIPTS = "digests", "receipts"
 _NONCE = 12
 
 
 @cache
-def _installation_key() -> AESGCM:
+def _cipher(encoded: str) -> AESGCM:
     try:
-        key = base64.b64decode(settings.ENCRYPTION_KEY, validate=True)
+        key = base64.b64decode(encoded, validate=True)
     except binascii.Error:
         key = b""
     if len(key) != 32:
-        raise BadSetting("RULITH_ENCRYPTION_KEY must be 32 bytes in base64. Unset it, and `rulith up` makes one.")
+        raise BadSetting(
+            "An encryption key is 32 bytes in base64. Without RULITH_ENCRYPTION_KEY, `rulith up` makes one."
+        )
     return AESGCM(key)
-
-
-def keyed_digest(*parts: object) -> str:
-    """For finding a value again without storing it. Only this installation can work it out."""
-    _installation_key()  # Refuses a key that is missing or malformed.
-    return salted_hmac(
-        __name__, json.dumps(parts, default=str), settings.ENCRYPTION_KEY, algorithm="sha256"
-    ).hexdigest()
 
 
 def seal(plain: bytes, context: bytes, key: AESGCM | None = None) -> bytes:
     nonce = os.urandom(_NONCE)
-    return nonce + (key or _installation_key()).encrypt(nonce, plain, context)
+    return nonce + (key or _cipher(settings.ENCRYPTION_KEY)).encrypt(nonce, plain, context)
 
 
 def unseal(sealed: bytes | memoryview, context: bytes, key: AESGCM | None = None) -> bytes:
-    try:
-        return (key or _installation_key()).decrypt(sealed[:_NONCE], sealed[_NONCE:], context)
-    except InvalidTag:
-        raise BadSetting(
-            "The database was encrypted under another key. Restore its keys.json or its RULITH_ENCRYPTION_KEY."
-        ) from None
+    for cipher in [key] if key else map(_cipher, [settings.ENCRYPTION_KEY, *settings.OLD_ENCRYPTION_KEYS]):
+        with suppress(InvalidTag):
+            return cipher.decrypt(sealed[:_NONCE], sealed[_NONCE:], context)
+    raise BadSetting(
+        "The database was encrypted under another key. Restore its keys.json or its RULITH_ENCRYPTION_KEY."
+    )
+
+
+def make_secrets() -> None:
+    """After each migration. Opening them again proves that the encryption key is this database's."""
+    for name in (DIGESTS, RECEIPTS):
+        Secret.objects.get_or_create(name=name, defaults={"sealed": seal(os.urandom(32), name.encode())})
+        secret(name)
+
+
+@cache
+def secret(name: str) -> bytes:
+    return unseal(Secret.objects.get(name=name).sealed, name.encode())
+
+
+def keyed_digest(*parts: object) -> str:
+    """For finding a value again without storing it. Only this installation can work it out."""
+    return hmac.digest(secret(DIGESTS), json.dumps(parts, default=str).encode(), "sha256").hex()

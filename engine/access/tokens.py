@@ -4,25 +4,37 @@ import hashlib
 import re
 import secrets
 from datetime import timedelta
+from uuid import UUID
 
-from django.db import transaction
+from django.contrib.auth.hashers import make_password
+from django.db.models import Q, QuerySet
 
-from engine.access import clock
-from engine.access.models import Principal, Token
-from engine.access.permissions import ENGINE, May, authorize, group_name
-from engine.protocol.errors import InvalidRequest, NotFound
+from engine.access import audit, clock
+from engine.access.models import AuditEntry, Principal, Token
+from engine.access.permissions import ENGINE, SCOPES, May, authorize, group_name
+from engine.protocol import config
+from engine.protocol.errors import Denied, InvalidRequest, NotFound, TooMany
 
 SIGN_IN_LIFETIME = timedelta(hours=24)
+DEFAULT_DAYS, MAX_DAYS = 365, 3650
+MAX_FAILURES, FAILURES_COUNT_FOR = 10, timedelta(minutes=5)
+SIGN_IN_FAILED = "SIGN_IN_FAILED"
+
+
+def local_accounts_are_on() -> bool:
+    return config.flag("LOCAL_ACCOUNTS", not config.text("OIDC_ISSUER"))
 
 
 def _digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def issue(principal: Principal, purpose: Token.Purpose, lifetime: timedelta | None = None) -> str:
-    secret = "rlt_" + secrets.token_urlsafe(32)
-    expires_at = clock.now() + lifetime if lifetime else None
-    Token.objects.create(principal=principal, purpose=purpose, digest=_digest(secret), expires_at=expires_at)
+def issue(
+    principal: Principal, purpose: Token.Purpose, lifetime: timedelta | None = None, scopes: list[str] | None = None
+) -> str:
+    secret, now = "rlt_" + secrets.token_urlsafe(32), clock.now()
+    times = {"created_at": now, "expires_at": now + lifetime if lifetime else None}
+    Token.objects.create(principal=principal, purpose=purpose, digest=_digest(secret), scopes=scopes, **times)
     return secret
 
 
@@ -41,6 +53,7 @@ def ensure_principal(actor: Principal, name: str, groups: list[str]) -> Principa
         raise InvalidRequest(f"'{name}' is how history names the engine itself. Choose another name.")
     wanted = sorted({group_name(group) for group in groups})
     principal, _ = Principal.objects.get_or_create(name=name, defaults={"groups": wanted})
+    _require_local(principal)
     if sorted(principal.groups) != wanted:
         raise InvalidRequest(
             f"'{name}' exists with other groups ({', '.join(principal.groups)}). Give those, or choose another name."
@@ -48,33 +61,76 @@ def ensure_principal(actor: Principal, name: str, groups: list[str]) -> Principa
     return principal
 
 
-@transaction.atomic
-def create_token(actor: Principal, name: str, groups: list[str]) -> str:
-    return issue(ensure_principal(actor, name, groups), Token.Purpose.API)
+def _require_local(principal: Principal) -> None:
+    """Or an admin could sign as that person, with groups that the provider no longer gives them."""
+    if principal.issuer:
+        raise InvalidRequest(f"'{principal.name}' signs in through the identity provider. Choose another name.")
 
 
-def revoke_tokens(actor: Principal, name: str) -> int:
+@audit.audited("TOKEN_CREATED", "name", "groups", "scopes", "days")
+def create_token(
+    actor: Principal, name: str, groups: list[str], scopes: list[str] | None = None, days: int = DEFAULT_DAYS
+) -> str:
+    principal = ensure_principal(actor, name, groups)
+    if unknown := sorted(set(scopes or []) - set(SCOPES)):
+        raise InvalidRequest(f"There is no scope '{unknown[0][:80]}'. The scopes are: {', '.join(SCOPES)}.")
+    if not 1 <= days <= MAX_DAYS:
+        raise InvalidRequest(f"A token lasts from 1 to {MAX_DAYS} days.")
+    return issue(principal, Token.Purpose.API, timedelta(days=days), scopes or None)
+
+
+def api_tokens(actor: Principal) -> QuerySet[Token]:
+    """Without the keys of Connections, which never expire and are managed with their Agents."""
     authorize(actor, May.CONFIGURE)
-    return Token.objects.filter(principal__name=name).delete()[0]
+    found = Token.objects.filter(purpose=Token.Purpose.API, expires_at__isnull=False)
+    return found.select_related("principal").order_by("principal__name", "id")
 
 
-@transaction.atomic
+@audit.audited("TOKENS_REVOKED", "name", "token_id")
+def revoke_tokens(actor: Principal, name: str, token_id: UUID | None = None) -> int:
+    """One token, or else all of that name's, along with its sign-ins."""
+    authorize(actor, May.CONFIGURE)
+    held = Token.objects.filter(principal__name=name)
+    if token_id is None:  # Django ties a browser's sign-in to the password, which has no other use here.
+        Principal.objects.filter(name=name).update(password=make_password(None))
+    return (held.filter(id=token_id) if token_id else held).delete()[0]
+
+
+@audit.audited("SIGN_IN_LINK_CREATED", "name", "groups")
 def create_sign_in(actor: Principal, name: str, groups: list[str]) -> str:
     """The secret of a link that signs `name` in once. With groups, a new name is a new person."""
     authorize(actor, May.CONFIGURE)
+    if not local_accounts_are_on():
+        raise Denied("Local accounts are off. Sign in through the identity provider, or set RULITH_LOCAL_ACCOUNTS.")
     principal = ensure_principal(actor, name, groups) if groups else Principal.objects.filter(name=name).first()
     if principal is None:
         raise NotFound(f"Nobody is called '{name}'. To add this person, give at least one group.")
+    _require_local(principal)
     Token.objects.filter(principal=principal, purpose=Token.Purpose.SIGN_IN).delete()
     return issue(principal, Token.Purpose.SIGN_IN, SIGN_IN_LIFETIME)
 
 
+def _live(secret: str, purpose: Token.Purpose) -> QuerySet[Token]:
+    in_time = Q(expires_at=None) | Q(expires_at__gt=clock.Now())
+    return Token.objects.filter(in_time, digest=_digest(secret), purpose=purpose).select_related("principal")
+
+
 def principal_of_token(secret: str) -> Principal | None:
-    return Principal.objects.filter(token__digest=_digest(secret), token__purpose=Token.Purpose.API).first()
+    for token in _live(secret, Token.Purpose.API):
+        token.principal.scopes = token.scopes
+        return token.principal
+    return None
 
 
-def redeem_sign_in(secret: str) -> Principal | None:
-    links = Token.objects.filter(digest=_digest(secret), purpose=Token.Purpose.SIGN_IN, expires_at__gt=clock.Now())
-    link = links.select_related("principal").first()
+def redeem_sign_in(secret: str, address: str) -> Principal | None:
+    failures = AuditEntry.objects.filter(
+        action=SIGN_IN_FAILED, subject=address, at__gt=clock.Now() - FAILURES_COUNT_FOR
+    )
+    if failures.count() >= MAX_FAILURES:
+        raise TooMany("Too many sign-in links from this address were wrong. Try again in five minutes.")
+    links = _live(secret, Token.Purpose.SIGN_IN)
     # Of two browsers that race, only the one whose DELETE finds the row gets in.
-    return link.principal if link and links.delete()[0] else None
+    if local_accounts_are_on() and (link := links.first()) and links.delete()[0]:
+        return link.principal
+    audit.record(audit.NOBODY, SIGN_IN_FAILED, None, address)
+    return None

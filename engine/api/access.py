@@ -1,15 +1,17 @@
-"""Tokens, sign-in links, projects and tool credentials."""
+"""Tokens, sign-in links, projects, members, the audit log and tool credentials."""
 
 from typing import Annotated
+from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
+from ninja import Query
 from pydantic import Field
 
-from engine.access import credentials, tokens
-from engine.access.models import Project, ToolCredential
-from engine.access.permissions import ADMIN, May, authorize
-from engine.api.plumbing import actor, project, router, secret_response
+from engine.access import audit, credentials, projects, tokens
+from engine.access.models import ToolCredential
+from engine.access.permissions import ADMIN, May, authorize, projects_of
+from engine.api.plumbing import Page, actor, project, router, secret_response
 from engine.protocol.exact import Json
 from engine.protocol.wire import Label, Message
 
@@ -22,19 +24,39 @@ class Grant(Message):
     groups: Annotated[list[Label], Field(max_length=100)] = []
 
 
+class NewToken(Grant):
+    scopes: Annotated[list[Label], Field(max_length=100)] = []
+    expires_in_days: int = tokens.DEFAULT_DAYS
+
+
+class NewProject(Message):
+    name: Label
+
+
 class Secret(Message):
     secret: str = Field(repr=False)
 
 
 @routes.post("/tokens")
-def create_token(request: HttpRequest, body: Grant) -> HttpResponse:
-    """The token is shown this once. With no groups, it is an admin's."""
-    return secret_response({"token": tokens.create_token(actor(request), body.name, body.groups or [ADMIN])})
+def create_token(request: HttpRequest, body: NewToken) -> HttpResponse:
+    """The token is shown this once. With no groups, it is an admin's. Scopes narrow what its groups allow."""
+    secret = tokens.create_token(actor(request), body.name, body.groups or [ADMIN], body.scopes, body.expires_in_days)
+    return secret_response({"token": secret})
+
+
+@routes.get("/tokens")
+def list_tokens(request: HttpRequest, response: HttpResponse, page: Query[Page]) -> list[Json]:
+    return [
+        {"id": each.id, "name": each.principal.name, "groups": each.principal.groups, "scopes": each.scopes}
+        | {"createdAt": each.created_at, "expiresAt": each.expires_at}
+        for each in page.of(tokens.api_tokens(actor(request)), response)
+    ]
 
 
 @routes.delete("/tokens/{name}")
-def revoke_tokens(request: HttpRequest, name: str) -> Json:
-    return {"revoked": tokens.revoke_tokens(actor(request), name)}
+def revoke_tokens(request: HttpRequest, name: str, id: UUID | None = None) -> Json:
+    """With `id`, that one token. Without, all of the name's, and it is signed out of the Console."""
+    return {"revoked": tokens.revoke_tokens(actor(request), name, id)}
 
 
 @routes.post("/sign-in-links")
@@ -46,14 +68,46 @@ def create_sign_in_link(request: HttpRequest, body: Grant) -> HttpResponse:
 
 @routes.get("/projects")
 def list_projects(request: HttpRequest) -> list[Json]:
-    authorize(actor(request), May.READ_DEFINITIONS)
-    return [{"id": each.id, "name": each.name} for each in Project.objects.order_by("name")]
+    """Those in which the caller has a role."""
+    return [{"id": each.id, "name": each.name} for each in projects_of(actor(request))]
+
+
+@routes.post("/projects")
+def create_project(request: HttpRequest, body: NewProject) -> Json:
+    created = projects.create(actor(request), body.name)
+    return {"id": created.id, "name": created.name}
+
+
+@scoped.get("/members")
+def list_members(request: HttpRequest, response: HttpResponse, page: Query[Page]) -> list[Json]:
+    return [
+        {"person": each.principal and each.principal.name, "group": each.group}
+        | {"roles": each.roles, "taskGroups": each.task_groups}
+        for each in page.of(projects.members(actor(request), project(request)), response)
+    ]
+
+
+@scoped.put("/members", response={204: None})
+def set_member(request: HttpRequest, body: projects.Membership) -> None:
+    projects.set_member(actor(request), project(request), body)
+
+
+@scoped.get("/audit")
+def audit_log(
+    request: HttpRequest, response: HttpResponse, page: Query[Page], by: str = "", action: str = ""
+) -> list[Json]:
+    """Newest first. An admin also gets the entries of the installation, whose `projectId` is null."""
+    return [
+        {"id": each.id, "at": each.at, "projectId": each.project_id, "actor": each.actor}
+        | {"action": each.action, "subject": each.subject, "details": each.details}
+        for each in page.of(audit.entries(actor(request), project(request), by=by, action=action), response)
+    ]
 
 
 @scoped.get("/tool-credentials")
 def list_credentials(request: HttpRequest) -> list[Json]:
     """Names only; a secret is never shown again."""
-    authorize(actor(request), May.CONFIGURE, project(request))
+    authorize(actor(request), May.SAVE_CREDENTIALS, project(request))
     saved = ToolCredential.objects.filter(project_id=project(request)).order_by("name")
     return [{"name": each.name, "savedAt": each.saved_at} for each in saved]
 

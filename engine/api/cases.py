@@ -133,7 +133,7 @@ def open_case(
 
 
 def _cases(request: HttpRequest) -> QuerySet[Case]:
-    authorize(actor(request), May.OPERATE, project(request))
+    authorize(actor(request), May.VIEW, project(request))
     return Case.objects.filter(project_id=project(request)).select_related("run")
 
 

@@ -122,7 +122,7 @@ def get_form(request: HttpRequest, key: str) -> Json:
     """The live form. A task's own is at /tasks/{id}/form."""
     authorize(
         actor(request),
-        May.DO_TASKS if allowed(actor(request), May.DO_TASKS) else May.READ_DEFINITIONS,
+        May.READ_TASKS if allowed(actor(request), May.READ_TASKS, project(request)) else May.READ_DEFINITIONS,
         project(request),
     )
     return library.loaded(library.live_id(project(request), FORM, key), check_form)[1].to_wire()

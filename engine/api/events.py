@@ -59,7 +59,7 @@ def send_signal(request: HttpRequest, body: SignalIn) -> None:
 @routes.get("/events/stream")
 def stream(request: HttpRequest, after: int | None = None) -> StreamingHttpResponse:
     """Server-sent events, from now on or from after `Last-Event-ID` (or `after`; 0 is the beginning)."""
-    authorize(actor(request), May.OPERATE, project(request))
+    authorize(actor(request), May.VIEW, project(request))
     last = request.headers.get("Last-Event-ID") or ("" if after is None else str(after))
     if last and not (last.isascii() and last.isdecimal() and len(last) < 19):
         raise InvalidRequest("Last-Event-ID must be the id of an event of this stream.")

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from ninja import Body, Query
 
+from engine.access import audit
 from engine.access.permissions import May, allowed, authorize
 from engine.api.plumbing import BusinessKey, Page, actor, project, router
 from engine.calls import entries
@@ -116,7 +117,7 @@ def waiting_for(run: Run) -> list[Json]:
 
 
 def _runs(request: HttpRequest) -> QuerySet[Run]:
-    authorize(actor(request), May.OPERATE, project(request))
+    authorize(actor(request), May.VIEW, project(request))
     return Run.objects.filter(project_id=project(request))
 
 
@@ -257,11 +258,12 @@ def _relative(run: Run) -> Json:
 
 @routes.get("/{uuid:id}/agent-steps/{uuid:step_id}/payloads")
 def step_payloads(request: HttpRequest, id: UUID, step_id: UUID) -> Json:
-    authorize(actor(request), May.READ_PAYLOADS, project(request))
+    authorize(actor(request), May.READ_PAYLOADS)
     run = _run(request, id)
     call = Call.objects.filter(run=run, id=step_id).first()
     if call is None:
         raise NotFound(f"Instance {id} has no step {step_id}.")
+    audit.record(actor(request), "PAYLOADS_READ", run.project_id, run.id, call=call.id)
     return {"stepId": call.id, "request": Payloads(run).open(call.request), "result": Payloads(run).open(call.result)}
 
 
@@ -270,6 +272,8 @@ def agent_steps(request: HttpRequest, response: HttpResponse, id: UUID, page: Qu
     """The journal, with each call's cost. Payloads need the group rulith-evidence-reader."""
     run = _run(request, id)
     payloads, readable = Payloads(run), allowed(actor(request), May.READ_PAYLOADS)
+    if readable:
+        audit.record(actor(request), "PAYLOADS_READ", run.project_id, run.id, page=page.page)
     return [
         entries.as_step(payloads, call, with_payloads=readable).to_wire()
         | {"id": call.id, "jobId": call.job_id, "activityId": call.activity}
@@ -311,7 +315,7 @@ def instance_incidents(request: HttpRequest, response: HttpResponse, id: UUID, p
 def list_incidents(
     request: HttpRequest, response: HttpResponse, page: Query[Page], open: bool | None = None
 ) -> list[IncidentOut]:
-    authorize(actor(request), May.OPERATE, project(request))
+    authorize(actor(request), May.VIEW, project(request))
     rows = Incident.objects.filter(project_id=project(request)).select_related("run").order_by("-id")
     return [
         _incident(incident)

@@ -23,7 +23,7 @@ class Retries(incidents.Retry):
 
 
 def _jobs(request: HttpRequest) -> QuerySet[Job]:
-    authorize(actor(request), May.OPERATE, project(request))
+    authorize(actor(request), May.VIEW, project(request))
     return Job.objects.filter(project_id=project(request)).select_related("run")
 
 

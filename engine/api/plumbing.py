@@ -20,7 +20,7 @@ from ninja.renderers import BaseRenderer
 from ninja.security import HttpBearer
 from pydantic import Field
 
-from engine.access import tokens
+from engine.access import identities, oidc, tokens
 from engine.access.models import DEFAULT_PROJECT, Principal
 from engine.protocol import errors, exact
 from engine.protocol.wire import Message
@@ -35,6 +35,8 @@ BusinessKey = Annotated[str | None, Query(alias="businessKey")]
 
 class Bearer(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Principal | None:
+        if token.count(".") == 2 and (provider := oidc.provider()):
+            return identities.of_bearer(provider, token)
         return tokens.principal_of_token(token)
 
 
@@ -125,7 +127,7 @@ def _identity(request: HttpRequest) -> bytes:
     return f"{request.method} {request.get_full_path()}\n".encode() + content
 
 
-_NO_TOKEN = "Send a valid token as 'Authorization: Bearer TOKEN'. Make one with `rulith token create NAME`."
+_NO_TOKEN = "Send a live token as 'Authorization: Bearer TOKEN'. Make one with `rulith token create NAME`."
 
 
 def error_response(request: HttpRequest, error: Exception) -> HttpResponse:
@@ -150,6 +152,8 @@ def _describe(error: BaseException) -> tuple[int, str, str, exact.Json]:
             return 400, errors.InvalidRequest.code, "The form in the body cannot be read.", {}
         case HttpError():
             return error.status_code, errors.InvalidRequest.code, str(error), {}
+        case oidc.ProviderUnavailable():
+            return 503, "INTERNAL_ERROR", str(error), {}
         case OperationalError() | InterfaceError() | errors.EngineUnavailable():
             return 503, "INTERNAL_ERROR", "The database is not answering. Try again shortly.", {}
     log.error("a request failed", exc_info=error)

@@ -1,15 +1,13 @@
-"""The API as a whole: where each router is mounted, and the probes."""
+"""The API as a whole: where each router is mounted."""
 
-from importlib.metadata import version
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from ninja import NinjaAPI, Router
+from ninja import NinjaAPI
 from ninja.errors import HttpError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
 from ninja.throttling import AuthRateThrottle
 
-from engine.access import clock
 from engine.api import (
     access,
     cases,
@@ -19,6 +17,7 @@ from engine.api import (
     instances,
     jobs,
     plumbing,
+    probes,
     providers,
     tasks,
     webhooks,
@@ -92,25 +91,7 @@ for routes in (
 ):
     api.add_router("/v1", routes)
 
-probes = Router(tags=["Probes"], auth=None, throttle=[])
-api.add_router("", probes)
-
-
-@probes.get("/actuator/health/liveness")
-def liveness(request: HttpRequest) -> dict[str, str]:
-    return {"status": "UP"}
-
-
-@probes.get("/actuator/health/readiness")
-def readiness(request: HttpRequest) -> dict[str, str]:
-    """200 once the database answers, else 503."""
-    clock.now()
-    return {"status": "UP"}
-
-
-@probes.get("/v1/info")
-def info(request: HttpRequest) -> dict[str, str]:
-    return {"name": "Rulith", "version": version("rulith"), "workerProtocolVersion": "1"}
+api.add_router("", probes.routes)
 
 
 def no_such_route(request: HttpRequest) -> HttpResponse:

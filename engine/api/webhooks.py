@@ -28,7 +28,7 @@ class Receiver(Message):
 
 @routes.get("/webhooks")
 def list_webhooks(request: HttpRequest) -> list[exact.Json]:
-    authorize(actor(request), May.CONFIGURE, project(request))
+    authorize(actor(request), May.MANAGE, project(request))
     return [
         {
             "name": each.name,

@@ -54,7 +54,7 @@ def ai_credentials(request: HttpRequest) -> HttpResponse:
 
 @scoped.get("/workers/health")
 def health(request: HttpRequest) -> list[Json]:
-    authorize(actor(request), May.OPERATE, project(request))
+    authorize(actor(request), May.VIEW, project(request))
     return workers.health(project(request))
 
 

@@ -93,7 +93,7 @@ def _hold(
 
 
 def accept(unit: Unit, incident: Incident) -> None:
-    authorize(unit.tx.actor, May.CONFIGURE, unit.run.project_id)
+    authorize(unit.tx.actor, May.MANAGE, unit.run.project_id)
     ToolDefinitionSeen.objects.filter(id=incident.details["seen"]).update(accepted_at=unit.now)
 
 

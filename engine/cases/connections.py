@@ -3,9 +3,7 @@
 import re
 from uuid import UUID
 
-from django.db import transaction
-
-from engine.access import clock, library, tokens
+from engine.access import audit, clock, library, tokens
 from engine.access.models import Principal, Token, new_id
 from engine.access.permissions import CONNECTION, May, authorize
 from engine.board.shapes import DOCUMENT_NAME
@@ -23,7 +21,7 @@ MAX_CONNECTIONS = 50
 
 
 def _locked_agent(actor: Principal, project_id: UUID, key: str) -> Agent:
-    authorize(actor, May.CONFIGURE, project_id)
+    authorize(actor, May.MANAGE, project_id)
     return Agent.objects.select_for_update(no_key=True).get(id=slots.agent_of(project_id, key).id)
 
 
@@ -34,7 +32,7 @@ def _named(agent: Agent, name: str) -> Connection:
     return connection
 
 
-@transaction.atomic
+@audit.audited("CONNECTION_ISSUED", "key", "name", "sources")
 def issue(actor: Principal, project_id: UUID, key: str, name: str, sources: list[str] | None, exclusive: bool) -> str:
     """Returns its key, this once. With no `sources`, it gets all that are not bound yet."""
     agent = _locked_agent(actor, project_id, key)
@@ -51,7 +49,7 @@ def issue(actor: Principal, project_id: UUID, key: str, name: str, sources: list
     return _new_key(connection)
 
 
-@transaction.atomic
+@audit.audited("CONNECTION_REISSUED", "key", "name")
 def reissue(actor: Principal, project_id: UUID, key: str, name: str) -> str:
     """The old key stops working, and the next poll pins the manifest anew."""
     return _new_key(_named(_locked_agent(actor, project_id, key), name))
@@ -64,7 +62,7 @@ def _new_key(connection: Connection) -> str:
     return tokens.issue(connection.principal, Token.Purpose.API)
 
 
-@transaction.atomic
+@audit.audited("CONNECTION_REVOKED", "key", "name")
 def revoke(actor: Principal, project_id: UUID, key: str, name: str) -> None:
     connection = _named(_locked_agent(actor, project_id, key), name)
     Token.objects.filter(principal=connection.principal_id).delete()
@@ -72,7 +70,7 @@ def revoke(actor: Principal, project_id: UUID, key: str, name: str) -> None:
     connection.save()
 
 
-@transaction.atomic
+@audit.audited("SOURCES_BOUND", "key", "name", "sources")
 def bind(actor: Principal, project_id: UUID, key: str, name: str, sources: list[str]) -> None:
     connection = _named(_locked_agent(actor, project_id, key), name)
     _bind(connection, sources)

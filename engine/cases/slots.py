@@ -5,6 +5,7 @@ Giving a slot up needs no lock on the Agent, since it only lowers the count. Tak
 
 from uuid import UUID
 
+from engine.access import audit
 from engine.access.models import Principal
 from engine.access.permissions import ENGINE, May, authorize
 from engine.cases import boards
@@ -26,9 +27,10 @@ def agent_of(project_id: UUID, key: str) -> Agent:
     return agent
 
 
+@audit.audited("CONCURRENCY_SET", "key", "limit")
 def set_limit(actor: Principal, project_id: UUID, key: str, limit: int) -> None:
     """A lower limit stops no Case: it only admits none until enough have ended."""
-    authorize(actor, May.CONFIGURE, project_id)
+    authorize(actor, May.MANAGE, project_id)
     leases.check_range("The maximum concurrency", limit, 1, MAX_CONCURRENCY)
     Agent.objects.filter(id=agent_of(project_id, key).id).update(max_concurrency=limit)
 

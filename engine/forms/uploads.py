@@ -8,6 +8,7 @@ from uuid import UUID
 
 import filetype
 
+from engine.access import audit
 from engine.access.models import Principal
 from engine.access.permissions import May, allowed, authorize
 from engine.apl.forms import MAX_FILE_BYTES, Form, FormField
@@ -64,12 +65,13 @@ def _content_type(field: FormField, name: str, content: bytes) -> str:
 
 def download(actor: Principal, project_id: UUID, file_id: UUID) -> tuple[Json, bytes]:
     """For its uploader, for an operator, and for whoever has a Task in its Run."""
-    operator = allowed(actor, May.OPERATE)
-    authorize(actor, May.OPERATE if operator else May.DO_TASKS, project_id)
+    operator = allowed(actor, May.VIEW, project_id)
+    authorize(actor, May.VIEW if operator else May.READ_TASKS, project_id)
     file = File.objects.filter(id=file_id, project_id=project_id).select_related("run").first()
     if file and not (operator or file.uploader_id == actor.id):
         mine = tasks.visible_to(actor, project_id).filter(run=file.run_id)
         file = file if (mine if file.attached else mine.filter(id=file.task_id)).exists() else None
     if file is None:
         raise NotFound(f"There is no file {file_id} for you.")
+    audit.record(actor, "FILE_READ", project_id, file.run_id, file=file.id)
     return files.read(file)

@@ -5,9 +5,9 @@ from uuid import UUID
 
 from django.db import transaction
 
-from engine.access import clock, sealing
+from engine.access import audit, clock, sealing
 from engine.access.models import Principal
-from engine.access.permissions import May, authorize
+from engine.access.permissions import May, authorize, starter
 from engine.apl.triggers import Schedule
 from engine.processes import versions
 from engine.processes.models import Trigger
@@ -16,8 +16,6 @@ from engine.protocol.errors import NotFound, Refused
 from engine.runs.faults import skipping
 
 BATCH = 50
-_STARTERS = ["rulith-process-controller"]
-SCHEDULER = Principal(id=UUID(int=1), name="(schedule)", groups=_STARTERS)
 
 
 def follow_schedule(project_id: UUID, key: str, schedule: Schedule | None) -> None:
@@ -48,7 +46,7 @@ def _fire(trigger: Trigger, start: Callable[[Principal, UUID, str, exact.Json], 
     trigger.fired_at, trigger.refusal = (now := clock.now()), ""
     trigger.due_at = schedule.next_after(now)
     try:
-        start(SCHEDULER, trigger.project_id, trigger.key, variables)
+        start(starter("(schedule)", trigger.id, trigger.project_id), trigger.project_id, trigger.key, variables)
     except Refused as refusal:
         trigger.refusal = exact.printable(refusal.message)
     trigger.save(update_fields=["due_at", "fired_at", "refusal"])
@@ -58,17 +56,19 @@ def of(project_id: UUID, key: str) -> Trigger:
     return Trigger.objects.get(project_id=project_id, key=versions.live(project_id, key).version.key)
 
 
+@audit.audited("TRIGGER_SECRET_ISSUED", "key")
 def issue_secret(actor: Principal, project_id: UUID, key: str) -> tuple[Trigger, str]:
     """It is shown this once, and replaces any earlier one."""
-    authorize(actor, May.CONFIGURE, project_id)
+    authorize(actor, May.MANAGE, project_id)
     trigger, secret = of(project_id, key), signatures.new_secret()
     trigger.sealed_secret = sealing.seal(secret.encode(), trigger.id.bytes)
     trigger.save(update_fields=["sealed_secret"])
     return trigger, secret
 
 
+@audit.audited("TRIGGER_SECRET_REVOKED", "key")
 def revoke_secret(actor: Principal, project_id: UUID, key: str) -> None:
-    authorize(actor, May.CONFIGURE, project_id)
+    authorize(actor, May.MANAGE, project_id)
     Trigger.objects.filter(id=of(project_id, key).id).update(sealed_secret=None)
 
 
@@ -79,4 +79,4 @@ def signed_by(trigger_id: UUID, headers: Mapping[str, str], body: bytes) -> tupl
         raise NotFound("There is no such webhook.")
     secret = sealing.unseal(trigger.sealed_secret, trigger.id.bytes).decode()
     message_id = signatures.verify(secret, headers, clock.now(), body)
-    return trigger, Principal(id=trigger.id, name="(webhook)", groups=_STARTERS), message_id
+    return trigger, starter("(webhook)", trigger.id, trigger.project_id), message_id

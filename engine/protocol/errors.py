@@ -88,6 +88,10 @@ class ExpressionFailed(Refused):
     status, code = 422, "EXPRESSION_EVALUATION_FAILED"
 
 
+class TooMany(Refused):
+    status, code = 429, "TOO_MANY_REQUESTS"
+
+
 class ProviderTestFailed(Refused):
     status, code = 422, "AI_PROVIDER_TEST_FAILED"
 

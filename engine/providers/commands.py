@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from django.db import connection, transaction
 from pydantic import Field
 
-from engine.access import clock, sealing
+from engine.access import audit, clock, sealing
 from engine.access.credentials import header_safe
 from engine.access.models import Principal
 from engine.access.permissions import May, authorize
@@ -50,6 +50,7 @@ def save(actor: Principal, provider_id: str, change: ProviderChange) -> None:
             store(new, sorted({*known, new.default_model}))
         else:
             store(new, None if same_service else [])
+        audit.record(actor, "PROVIDER_SAVED", None, provider_id, changed=sorted(change.model_fields_set))
         if change.insight_default and new.default_model:
             set_default_model(actor, new.default_model)
     if tested and config.flag("MODEL_DISCOVERY_ENABLED", True):
@@ -162,7 +163,7 @@ def discover(provider: Configured) -> str:
     return str(found["list_error"])
 
 
-@transaction.atomic
+@audit.audited("PROVIDER_DELETED", "provider_id")
 def delete(actor: Principal, provider_id: str) -> None:
     if not _existing(actor, provider_id).saved:
         raise InvalidRequest(f"'{provider_id}' comes from the environment. Unset it there, or disable it.")
@@ -170,6 +171,7 @@ def delete(actor: Principal, provider_id: str) -> None:
     Observed.objects.filter(id=provider_id).delete()
 
 
+@audit.audited("DEFAULT_MODEL_SET", "model")
 def set_default_model(actor: Principal, model: str | None) -> None:
     """With no model, Rulith goes back to choosing one."""
     authorize(actor, May.CONFIGURE)

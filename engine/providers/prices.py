@@ -10,7 +10,7 @@ from uuid import UUID
 from django.db.models import Q
 from pydantic import Field
 
-from engine.access import clock
+from engine.access import audit, clock
 from engine.access.models import Principal
 from engine.access.permissions import May, authorize
 from engine.protocol.errors import InvalidRequest, NotFound, Refused
@@ -117,6 +117,7 @@ class NewPrice(Message):
     effective_from: datetime | None = None
 
 
+@audit.audited("PRICE_ADDED", "price")
 def add(actor: Principal, price: NewPrice) -> Price:
     authorize(actor, May.CONFIGURE)
     start = price.effective_from or clock.now()
@@ -134,6 +135,7 @@ def add(actor: Principal, price: NewPrice) -> Price:
     )
 
 
+@audit.audited("PRICE_DELETED", "price_id")
 def delete(actor: Principal, price_id: UUID) -> None:
     authorize(actor, May.CONFIGURE)
     own = Price.objects.filter(id=price_id, source=Price.Source.ADMIN)

@@ -17,16 +17,17 @@ from engine.runs.rows import CHANNEL
 log = logging.getLogger(__name__)
 
 _lock = threading.Lock()
-_waiters: dict[threading.Event, frozenset[str]] = {}
+_waiters: dict[threading.Event, frozenset[str] | None] = {}
 _listener: threading.Thread | None = None
 
 
 @contextmanager
-def listening(topics: Iterable[str]) -> Iterator[threading.Event]:
+def listening(topics: Iterable[str] | None) -> Iterator[threading.Event]:
+    """With None, to every topic."""
     global _listener
     rung = threading.Event()
     with _lock:
-        _waiters[rung] = frozenset(topics)
+        _waiters[rung] = None if topics is None else frozenset(topics)
         if _listener is None:
             _listener = threading.Thread(target=_listen, name="bell", daemon=True)
             _listener.start()
@@ -40,7 +41,7 @@ def listening(topics: Iterable[str]) -> Iterator[threading.Event]:
 def _ring(topic: str | None) -> None:
     with _lock:
         for rung, topics in _waiters.items():
-            if topic is None or topic in topics:
+            if topic is None or topics is None or topic in topics:
                 rung.set()
 
 

@@ -2,6 +2,7 @@
 
 from uuid import UUID
 
+from engine.access import audit
 from engine.access.models import Principal
 from engine.access.permissions import May
 from engine.protocol.exact import Json, printable
@@ -10,6 +11,7 @@ from engine.runs.models import Job, JobState, Status
 from engine.runs.unit import Unit, command
 
 
+@audit.audited("SUSPENSION_SET", "run_id", "suspended")
 def set_suspended(actor: Principal, project_id: UUID, run_id: UUID, suspended: bool) -> None:
     with command(actor, May.OPERATE, project_id) as tx:
         unit = tx.lock(run_id)
@@ -28,10 +30,12 @@ def switch(unit: Unit, status: Status) -> None:
         job.due_at = max(job.due_at or unit.now, unit.now)  # Wakes the workers.
 
 
+@audit.audited("RUN_CANCELLED", "run_id")
 def cancel(actor: Principal, project_id: UUID, run_id: UUID, reason: str | None = None) -> None:
     _end(actor, May.OPERATE, project_id, run_id, Status.CANCELLED, reason)
 
 
+@audit.audited("RUN_FAILED", "run_id")
 def fail(actor: Principal, project_id: UUID, run_id: UUID) -> None:
     _end(actor, May.CONTROL, project_id, run_id, Status.FAILED, None)
 
@@ -44,8 +48,9 @@ def _end(actor: Principal, permission: May, project_id: UUID, run_id: UUID, stat
         work.end(unit, status)
 
 
+@audit.audited("VARIABLES_SET", "run_id")
 def set_variables(actor: Principal, project_id: UUID, run_id: UUID, changes: Json) -> None:
-    with command(actor, May.OPERATE, project_id) as tx:
+    with command(actor, May.CORRECT, project_id) as tx:
         unit = tx.lock(run_id)
         unit.require_live()
         unit.variables = unit.variables | changes

@@ -5,8 +5,9 @@ from uuid import UUID
 
 from pydantic import Field
 
+from engine.access import audit
 from engine.access.models import Principal
-from engine.access.permissions import May
+from engine.access.permissions import May, authorize
 from engine.protocol.errors import NotFound, Refused
 from engine.protocol.outcomes import WORK_FAILED, Retried
 from engine.protocol.wire import Label, Message
@@ -25,7 +26,8 @@ class Retry(Message):
 
 
 def retry(actor: Principal, project_id: UUID, run_id: UUID, incident_id: UUID, answer: Retry) -> None:
-    with command(actor, May.OPERATE, project_id) as tx:
+    # Support staff see no payloads, so they may only try again.
+    with command(actor, May.OPERATE if answer == Retry() else May.CORRECT, project_id) as tx:
         unit, incident = tx.lock_owner(Incident, incident_id)
         if incident.run_id != run_id:
             raise NotFound(f"Instance {run_id} has no incident {incident_id}.")
@@ -36,7 +38,7 @@ def retry(actor: Principal, project_id: UUID, run_id: UUID, incident_id: UUID, a
 
 def set_retries(actor: Principal, project_id: UUID, job_id: UUID, retries: int, answer: Retry) -> None:
     leases.check_range("retries", retries, 1, 1000)
-    with command(actor, May.OPERATE, project_id) as tx:
+    with command(actor, May.CORRECT, project_id) as tx:
         unit, job = tx.lock_owner(Job, job_id)
         stopping = unit.find(Incident, job_id=job.id, resolved_at=None)
         if any(incident.type != WORK_FAILED for incident in stopping):
@@ -61,8 +63,13 @@ def _retry(unit: Unit, incident: Incident, answer: Retry, retries: int | None) -
         raise Refused(f"This {incident.type} incident takes a plain retry.")
     else:
         resolution = RETRIED
+    if incident.outlives_work:
+        authorize(unit.tx.actor, May.CORRECT, unit.run.project_id)
     incident.note = unit.payloads.seal(answer.reason)
     work.resolve(unit, incident, resolution)
+    audit.record(
+        unit.tx.actor, "INCIDENT_ANSWERED", unit.run.project_id, unit.run.id, type=incident.type, answer=resolution
+    )
     if job is None:
         work.withdraw(unit, key=incident.key)
         hooks.driver(unit.run).resume(unit, incident.key, Retried(incident.type))

@@ -6,8 +6,9 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
+from engine.access import audit
 from engine.access.models import Principal
-from engine.access.permissions import WORKER, May, allowed, authorize, groups_of
+from engine.access.permissions import SUPPORT, WORKER, May, allowed, authorize, task_groups
 from engine.protocol.errors import Denied, NotFound, Refused, WorkRetired
 from engine.protocol.exact import Json
 from engine.protocol.outcomes import WORK_FAILED, Decided, Failed
@@ -20,8 +21,8 @@ MAX_COMMENT = 4000
 
 def visible_to(actor: Principal, project_id: UUID) -> QuerySet[Task]:
     """The Tasks that are, or were, this person's to do."""
-    authorize(actor, May.DO_TASKS, project_id)
-    mine = Q(groups__has_any_keys=sorted(groups_of(actor))) | Q(assignee=actor)
+    authorize(actor, May.READ_TASKS, project_id)
+    mine = Q(groups__has_any_keys=sorted(task_groups(actor, project_id))) | Q(assignee=actor)
     return Task.objects.filter(mine, project_id=project_id).select_related("run", "assignee")
 
 
@@ -34,9 +35,9 @@ def get(actor: Principal, project_id: UUID, task_id: UUID) -> Task:
 
 def obstacle(actor: Principal, task: Task) -> Refused | None:
     """Why this person cannot act on this Task now, if anything stands in the way."""
-    if task.kind == Task.Kind.TOOL_APPROVAL and WORKER in groups_of(actor):
-        return Denied("A worker may never decide an approval. Use a token without the worker group.")
-    if groups_of(actor).isdisjoint(task.groups) or not allowed(actor, May.DO_TASKS):
+    if task.kind == Task.Kind.TOOL_APPROVAL and (barred := {WORKER, SUPPORT}.intersection(actor.groups)):
+        return Denied(f"Nobody in {min(barred)} may ever decide an approval. Use an account without that group.")
+    if task_groups(actor, task.project_id).isdisjoint(task.groups) or not allowed(actor, May.DO_TASKS, task.project_id):
         return Denied(f"This task is for {' or '.join(task.groups)}, and '{actor.name}' is not a member.")
     if task.status == TaskStatus.CANCELLED:
         return WorkRetired("This task was withdrawn, because its step timed out or its instance ended.")
@@ -86,6 +87,7 @@ def finish(
     with acting_on(actor, project_id, task_id) as (unit, task):
         _check_answer(task, outcome, comment, variables or {})
         answer = _sign(unit, task, outcome or "", variables or {})
+        audit.record(actor, "TASK_DECIDED", project_id, task.run_id, task=task.id, outcome=outcome)
         if comment or not task.signers[1:]:
             task.comment = unit.payloads.seal(comment)
         if len(task.signers) < task.signatures:

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q
 
-from engine.access import clock
+from engine.access import audit, clock
 from engine.access.models import Principal
 from engine.access.permissions import CONNECTION, May, allowed, authorize
 from engine.protocol.actions import ACTION_TOPIC
@@ -33,13 +33,13 @@ def register(actor: Principal, topics: list[str], models: list[str]) -> None:
     _grant(actor.id, None, topics, models)
 
 
+@audit.audited("WORKER_BOUND", "principal_id", "topics")
 def bind(actor: Principal, project_id: UUID, principal_id: UUID, topics: list[str]) -> None:
     """An owner's grant to a worker that polls one project. It replaces the earlier one."""
-    authorize(actor, May.CONFIGURE, project_id)
+    authorize(actor, May.MANAGE, project_id)
     leases.check_range("The number of topics", len(topics), 0, leases.MAX_TOPICS)
-    with transaction.atomic():
-        Registration.objects.filter(principal_id=principal_id, project_id=project_id).delete()
-        _grant(principal_id, project_id, topics, [])
+    Registration.objects.filter(principal_id=principal_id, project_id=project_id).delete()
+    _grant(principal_id, project_id, topics, [])
 
 
 @transaction.atomic

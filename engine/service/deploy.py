@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from engine.access import library
+from engine.access import audit, library
 from engine.access.models import Principal, Project, Version
 from engine.access.permissions import May, authorize
 from engine.cases import recipes
@@ -74,7 +74,10 @@ def deploy(
             triggers.follow_schedule(project_id, document.key, document.definition.schedule)
         if document.kind == AGENT:
             Agent.objects.get_or_create(project_id=project_id, key=document.key)
-        return library.store(actor, new)
+        version, is_new = library.store(actor, new)
+        if is_new:
+            audit.record(actor, "DEPLOYED", project_id, new.key, kind=new.kind, version=new.version)
+        return version, is_new
 
 
 def _lock(project_id: UUID) -> None:

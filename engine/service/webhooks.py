@@ -11,7 +11,7 @@ from uuid import UUID
 import httpx
 from django.db.models import Exists, OuterRef
 
-from engine.access import clock, sealing
+from engine.access import audit, clock, sealing
 from engine.access.models import Principal
 from engine.access.permissions import May, authorize
 from engine.apl.tool_servers import CREDENTIAL_NAME, url_fault
@@ -26,9 +26,10 @@ TIMEOUT_SECONDS = 10
 LEASE, LONGEST_PAUSE = timedelta(seconds=60), timedelta(minutes=15)
 
 
+@audit.audited("WEBHOOK_SAVED", "name", "types")
 def save(actor: Principal, project_id: UUID, name: str, url: str, types: list[str]) -> str | None:
     """A new webhook starts with the next event, and its secret is returned this once. A changed one keeps both."""
-    authorize(actor, May.CONFIGURE, project_id)
+    authorize(actor, May.MANAGE, project_id)
     if not re.fullmatch(CREDENTIAL_NAME.pattern, name):
         raise InvalidRequest(f"A webhook cannot be called {name[:80]!r}. {CREDENTIAL_NAME.remedy}")
     if fault := url_fault(url, config.flag("TOOLS_ALLOW_INSECURE_HTTP", False)):
@@ -49,8 +50,9 @@ def save(actor: Principal, project_id: UUID, name: str, url: str, types: list[st
     return secret
 
 
+@audit.audited("WEBHOOK_DELETED", "name")
 def delete(actor: Principal, project_id: UUID, name: str) -> None:
-    authorize(actor, May.CONFIGURE, project_id)
+    authorize(actor, May.MANAGE, project_id)
     Webhook.objects.filter(project_id=project_id, name=name).delete()
 
 

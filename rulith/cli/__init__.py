@@ -9,7 +9,7 @@ import typer
 from engine.protocol.config import BadSetting
 from engine.protocol.errors import EngineUnavailable, Refused
 from rulith import folder
-from rulith.cli import access, board, cases, documents, serving, starting, tools
+from rulith.cli import access, board, cases, documents, serving, starting, tools, upkeep
 from rulith.startup import tune_collector
 
 app = typer.Typer(
@@ -30,6 +30,13 @@ for command in (
     serving.task_worker,
     tools.tool_worker,
     access.sign_in,
+    serving.web,
+    serving.sweeper,
+    upkeep.setup,
+    upkeep.provision,
+    upkeep.backup,
+    upkeep.restore,
+    upkeep.rotate_key,
 ):
     app.command()(command)
 GROUPS = {"token": access.token, "case": cases.case, "connection": cases.connection}

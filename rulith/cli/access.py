@@ -13,18 +13,26 @@ Groups = Annotated[list[str] | None, typer.Option("--group", help="A group; repe
 
 
 @token.command()
-def create(name: str, groups: Groups = None) -> None:
+def create(
+    name: str,
+    groups: Groups = None,
+    scopes: Annotated[
+        list[str] | None, typer.Option("--scope", help="Narrow it to a scope; repeat it for more.")
+    ] = None,
+    days: Annotated[int, typer.Option(help="How long it lasts.")] = 365,
+) -> None:
     """Print a new API token. With no --group, it is an admin's."""
-    print(connecting.api().json("POST", "/tokens", {"name": name, "groups": groups or []})["token"])
+    body = {"name": name, "groups": groups or [], "scopes": scopes or [], "expiresInDays": days}
+    print(connecting.installation_api().json("POST", "/tokens", body)["token"])
 
 
 @token.command()
 def revoke(name: str) -> None:
-    """Revoke every token of this name."""
-    count = connecting.api().json("DELETE", f"/tokens/{quote(name, safe='')}")["revoked"]
+    """Revoke every token of this name, and sign it out of the Console."""
+    count = connecting.installation_api().json("DELETE", f"/tokens/{quote(name, safe='')}")["revoked"]
     print(f"Revoked {count} token{'' if count == 1 else 's'} of {name}.")
 
 
 def sign_in(name: Annotated[str, typer.Argument()] = "admin", groups: Groups = None) -> None:
     """Print a link that signs a person in to the Console, once. With --group, add a new person."""
-    print(connecting.api().json("POST", "/sign-in-links", {"name": name, "groups": groups or []})["url"])
+    print(connecting.installation_api().json("POST", "/sign-in-links", {"name": name, "groups": groups or []})["url"])

@@ -6,39 +6,63 @@ from engine.protocol import config
 from rulith import folder
 
 if TYPE_CHECKING:
+    import httpx
+
     from workers.http import Api
+
+
+def _url() -> str:
+    url = config.text("ENGINE_URL") or folder.read(folder.SERVER).get("url")
+    if not url:
+        raise config.BadSetting(
+            f"Rulith is not running on {folder.path()}. Start `rulith up`, or set RULITH_ENGINE_URL."
+        )
+    if not url.startswith(("http://", "https://")):
+        raise config.BadSetting("RULITH_ENGINE_URL must look like http://127.0.0.1:5601/api.")
+    return url
 
 
 def address(token_setting: str = "ENGINE_TOKEN") -> tuple[str, str]:
     """The server's URL, and a token for it."""
-    url, token, local = config.text("ENGINE_URL"), config.text(token_setting), folder.read(folder.SERVER)
-    if not url and "url" not in local:
-        raise config.BadSetting(
-            f"Rulith is not running on {folder.path()}. Start `rulith up`, or set RULITH_ENGINE_URL."
-        )
-    if url and not url.startswith(("http://", "https://")):
-        raise config.BadSetting("RULITH_ENGINE_URL must look like http://127.0.0.1:5601/api.")
+    url, token, local = _url(), config.text(token_setting), folder.read(folder.SERVER)
     # The folder's token goes only to the folder's own server.
-    if not token and url and url.rstrip("/").removesuffix("/api") != local.get("url"):
+    if not token and url.rstrip("/").removesuffix("/api") != local.get("url"):
         raise config.BadSetting(
             "RULITH_ENGINE_URL is set, so set RULITH_ENGINE_TOKEN too. `rulith token create NAME` makes one."
         )
     if not (token.isascii() and token.isprintable()):
         raise config.BadSetting(f"RULITH_{token_setting} is not a token. Paste it again.")
-    return url or local["url"], token or local["token"]
+    return url, token or local["token"]
 
 
-def api() -> "Api":
+def installation_api() -> "Api":
     from workers.http import Api
 
     return Api(*address())
 
 
-def worker_address(name: str) -> tuple[str, str]:
+def api() -> "Api":
+    """For the routes of one project: RULITH_PROJECT, by name or id, or else the default one."""
+    connected = installation_api()
+    if wanted := config.text("PROJECT").casefold():
+        known = connected.json("GET", "/projects")
+        found = next((each for each in known if wanted in (each["name"].casefold(), each["id"])), None)
+        if found is None:
+            names = ", ".join(each["name"] for each in known) or "none"
+            raise config.BadSetting(f"RULITH_PROJECT is none of this token's projects, which are: {names}.")
+        connected.client.base_url = f"{connected.client.base_url}projects/{found['id']}"
+    return connected
+
+
+def worker_address(name: str) -> tuple[str, "str | httpx.Auth"]:
     """Beside the server, a worker needs no token from its user: it is issued one."""
+    if token_url := config.text("AGENT_OIDC_TOKEN_URL"):
+        from workers.client_credentials import ClientCredentials
+
+        return _url(), ClientCredentials(token_url)
     url, token = address()
     if not config.text("ENGINE_TOKEN"):
-        token = api().json("POST", "/tokens", {"name": name, "groups": ["rulith-worker"]})["token"]
+        token = installation_api().json("POST", "/tokens", {"name": name, "groups": ["rulith-worker"]})["token"]
     return url, token
 
 

@@ -1,12 +1,13 @@
 """Commands that run until they are stopped."""
 
+import os
 import sys
 from typing import Annotated
 
 import typer
 
 from engine.protocol import config
-from rulith import starter
+from rulith import folder, starter
 from rulith.cli import connecting
 
 
@@ -20,16 +21,36 @@ def up(
 ) -> None:
     """Run the database, the Console, the API and the workers on this machine."""
     from rulith.launcher import up as launcher
-    from rulith.launcher.supervisor import CannotStart
     from workers.handlers import load
 
     load(handlers or [])
-    try:
-        launcher.run(
-            launcher.Plan(port or config.integer("PORT", 5601, 1, 65535), not no_agent, not no_starter, handlers or [])
-        )
-    except CannotStart as error:
-        sys.exit(str(error))
+    launcher.run(launcher.Plan(port or _port(), not no_agent, not no_starter, handlers or []))
+
+
+def _port() -> int:
+    return config.integer("PORT", 5601, 1, 65535)
+
+
+def web(processes: Annotated[int, typer.Option(min=1, max=256, help="How many answer on the port.")] = 2) -> None:
+    """Run only the Console and the API, on RULITH_HOST and RULITH_PORT. For a cluster."""
+    from rulith import roles
+
+    _require_own_database()
+    command = roles.web_command(config.text("HOST", "127.0.0.1"), _port(), processes, grace_seconds=10)
+    os.execv(sys.executable, [sys.executable, "-P", "-m", *command])
+
+
+def sweeper() -> None:
+    """Run only the sweeper: timers, leases, notifications, and ringing the broker. For a cluster."""
+    from rulith import roles
+
+    _require_own_database()
+    roles.main("sweeper")
+
+
+def _require_own_database() -> None:
+    if not folder.own_database_url():
+        raise config.BadSetting("A cluster needs DATABASE_URL. On one machine, `rulith up` runs everything.")
 
 
 def agent_worker() -> None:

@@ -6,13 +6,12 @@ import psycopg
 from django.core.management import call_command
 from django.db import connection
 
-from engine.access import sealing, tokens
+from engine.access import oidc, tokens
 from engine.access.models import Principal
 from engine.access.permissions import ADMIN, ENGINE, EVIDENCE_READER
 from engine.protocol import config
 from engine.protocol.errors import EngineUnavailable
 from engine.providers.directory import Directory
-from engine.providers.models import Setting
 from engine.runs.models import Job, JobState
 from engine.service.local import borrowed_connection
 from rulith import folder, starter
@@ -27,15 +26,15 @@ OLDEST_POSTGRESQL = 15
 
 def prepare(*, with_starter: bool) -> tuple[str, UUID | None]:
     """Returns the command line's token and, if the starter was installed just now, its first refund."""
-    _check_database()
-    call_command("migrate", verbosity=0, skip_checks=True)
-    _check_settings()
+    migrate()
     admin, _ = Principal.objects.get_or_create(name=FIRST_ADMIN, defaults={"groups": [ADMIN, EVIDENCE_READER]})
     tokens.revoke_tokens(ENGINE, COMMAND_LINE)
-    return tokens.create_token(ENGINE, COMMAND_LINE, [ADMIN]), install.once(admin) if with_starter else None
+    return tokens.create_token(ENGINE, COMMAND_LINE, [ADMIN], days=tokens.MAX_DAYS), install.once(
+        admin
+    ) if with_starter else None
 
 
-def _check_database() -> None:
+def check_database() -> None:
     try:
         with psycopg.connect(**connection.get_connection_params()) as probe:  # The pool would retry in silence.
             major = probe.info.server_version // 10_000
@@ -45,12 +44,15 @@ def _check_database() -> None:
         raise CannotStart(f"The database is PostgreSQL {major}. Rulith needs {OLDEST_POSTGRESQL} or newer.")
 
 
+def migrate() -> None:
+    call_command("migrate", verbosity=0, skip_checks=True)
+    _check_settings()
+
+
 def _check_settings() -> None:
     """Read each now, so that a bad one is one clear line rather than a child that keeps dying."""
-    if proof := Setting.read("key_check"):
-        sealing.unseal(bytes.fromhex(proof), b"key check")
-    else:
-        Setting.write("key_check", sealing.seal(b"", b"key check").hex())
+    oidc.provider()
+    tokens.local_accounts_are_on()
     Directory()
     AgentOptions.from_environment()
     for name in ("MODEL_DISCOVERY_ENABLED", "PRICE_CATALOG_ENABLED"):
@@ -72,8 +74,12 @@ def has_settled(run_id: UUID) -> bool:
 
 def welcome(url: str, *, agent: bool) -> str:
     with borrowed_connection():
-        link, model = (f"{url}/sign-in/{tokens.create_sign_in(ENGINE, FIRST_ADMIN, [])}", Directory().default_model)
-    lines = ["", "Rulith is running. Sign in with this link, which works once:", "", f"  {link}", ""]
+        model, url = Directory().default_model, config.text("PUBLIC_URL", url).rstrip("/")
+        if tokens.local_accounts_are_on():
+            link = f"{url}/sign-in/{tokens.create_sign_in(ENGINE, FIRST_ADMIN, [])}"
+            lines = ["", "Rulith is running. Sign in with this link, which works once:", "", f"  {link}", ""]
+        else:
+            lines = ["", f"Rulith is running. Sign in at {url}/", ""]
     lines += [f"API docs:      {url}/api/docs", f"Data folder:   {folder.path()}"]
     if model == starter.MODEL:
         lines.append(f"Default model: {model}. It is scripted, not an AI; add a key under Settings, AI Providers.")

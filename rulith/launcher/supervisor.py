@@ -12,6 +12,7 @@ from typing import Any
 
 import psutil
 
+from engine.protocol.config import BadSetting
 from rulith import folder
 
 PROCESSES = "processes.json"
@@ -19,7 +20,7 @@ _PR_SET_PDEATHSIG = 1
 _libc = ctypes.CDLL(None)
 
 
-class CannotStart(Exception):
+class CannotStart(BadSetting):
     """Its message is the one line that the user sees."""
 
 

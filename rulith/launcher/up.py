@@ -1,24 +1,21 @@
 """Brings up the database, the web server, the workers and the sweeper, and keeps them up."""
 
-import fcntl
 import os
-import shutil
 import signal
 import socket
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 import httpx
 
 from engine.protocol import config
 from rulith import folder, roles, starter
-from rulith.launcher import postgres
-from rulith.launcher.supervisor import PROCESSES, CannotStart, Child, Supervisor, end_leftovers
+from rulith.launcher import home
+from rulith.launcher.supervisor import CannotStart, Child, Supervisor
 
 HOST = "127.0.0.1"
 READY_SECONDS = 60
@@ -42,16 +39,13 @@ def run(plan: Plan) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stopping.set())
     with ExitStack() as cleanup:
-        cleanup.enter_context(_sole_use_of_folder())
-        _clear_up_after_a_kill()
+        cleanup.enter_context(home.sole_use())
         _require_free(plan.port, "Stop what is using it, or choose another with --port.")
         if plan.starter:
             _require_free(starter.address()["port"], "The starter's services need it. Free it, or use --no-starter.")
-        _ensure_keys()
-        _start_database(supervisor, cleanup)
+        home.start_database(supervisor, cleanup)
         from rulith.launcher import bootstrap  # It needs Django, which needs the database's address.
 
-        cleanup.callback(bootstrap.disconnect)
         token, first_refund = bootstrap.prepare(with_starter=plan.starter)
         children = list(_children(plan))
         cleanup.callback(
@@ -77,63 +71,11 @@ def run(plan: Plan) -> None:
         print("Stopping.", file=sys.stderr, flush=True)
 
 
-@contextmanager
-def _sole_use_of_folder() -> Iterator[None]:
-    home = folder.path()
-    try:
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = (home / "up.lock").open("a")
-    except OSError as error:
-        raise CannotStart(
-            f"The data folder {home} cannot be used ({error.strerror}). Set RULITH_DATA_DIR to another."
-        ) from None
-    with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            where = f" at {url}" if (url := folder.read(folder.SERVER).get("url")) else ""
-            raise CannotStart(
-                f"Rulith is already running on {home}{where}. Stop it, or set RULITH_DATA_DIR to another folder."
-            ) from None
-        try:
-            yield
-        finally:
-            for name in (folder.SERVER, PROCESSES):
-                (home / name).unlink(missing_ok=True)
-
-
-def _clear_up_after_a_kill() -> None:
-    end_leftovers()
-    scratch = Path(folder.read(folder.SERVER).get("scratch", ""))
-    if scratch.name.startswith(postgres.SCRATCH_PREFIX):
-        shutil.rmtree(scratch, ignore_errors=True)
-    folder.write(folder.SERVER, {})
-
-
 def _require_free(port: int, remedy: str) -> None:
     try:
         socket.create_server((HOST, port)).close()
     except OSError as error:
         raise CannotStart(f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). {remedy}") from None
-
-
-def _ensure_keys() -> None:
-    if not folder.read(folder.KEYS) and (folder.path() / "postgres").exists():
-        raise CannotStart(
-            f"{folder.path() / folder.KEYS} is missing, and the database cannot be read without it. Restore it."
-        )
-    folder.ensure_keys()
-
-
-def _start_database(supervisor: Supervisor, cleanup: ExitStack) -> None:
-    if not folder.own_database_url():
-        database = cleanup.enter_context(
-            postgres.prepared(folder.path(), folder.read(folder.KEYS)["database_password"])
-        )
-        folder.write(folder.SERVER, {"database": database.url, "scratch": str(database.scratch)})
-        supervisor.start(database.server)
-        postgres.wait_until_ready(database)
-    roles.setup_django()
 
 
 def _children(plan: Plan) -> Iterator[Child]:
@@ -142,10 +84,8 @@ def _children(plan: Plan) -> Iterator[Child]:
     for kind in ("AGENT", "TASK"):
         environment[f"RULITH_{kind}_STOP_GRACE_MS"] = config.text(f"{kind}_STOP_GRACE_MS", str(STOP_GRACE_MS))
     modules = [*plan.handlers, *(["rulith.starter.handlers"] if plan.starter else [])]
-    web = ["granian", "--interface=wsgi", f"--host={HOST}", f"--port={plan.port}", "--no-ws", "--log-level=error"]
-    web += ["--blocking-threads=64", "--workers-kill-timeout=3", "rulith.wsgi:application"]
     wanted = [
-        (True, "web server", web),
+        (True, "web server", roles.web_command(HOST, plan.port)),
         (plan.agent, "Agent Worker", ["rulith.roles", "agent"]),
         (plan.starter, "starter", ["rulith.starter.services", plan.url]),
         (bool(modules), "task worker", ["rulith.roles", "tasks", *modules]),

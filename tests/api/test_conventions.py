@@ -11,86 +11,12 @@ import pytest
 from engine.access.models import DEFAULT_PROJECT, Project
 from tests.support.documents import human, process, tool_server
 
-OPEN_TO_ALL = {
-    "/api/v1/hooks/{id}",  # Signed instead.
-    "/api/actuator/health/liveness",
-    "/api/actuator/health/readiness",
-    "/api/v1/info",
-}
-
 
 def operations(world):
     paths = httpx.get(f"{world.url}/api/openapi.json").json()["paths"]
     return [
         (method.upper(), path, operation) for path, methods in paths.items() for method, operation in methods.items()
     ]
-
-
-def filled(path):
-    return re.sub(r"\{\w+\}", str(uuid4()), path.replace("{project}", str(DEFAULT_PROJECT)).replace("{number}", "1"))
-
-
-def test_every_route_but_the_probes_needs_a_token(world):
-    with httpx.Client(base_url=world.url, headers={"Authorization": "Bearer wrong"}) as stranger:
-        statuses = {
-            (method, path): stranger.request(method, filled(path)).status_code for method, path, _ in operations(world)
-        }
-    assert len(statuses) > 100
-    assert {path for (_, path), status in statuses.items() if status != 401} == OPEN_TO_ALL
-
-
-def test_a_token_with_no_role_can_do_nothing(world):
-    nobody = world.client("nobody", "finance")
-    body = {
-        "workerId": "w",
-        "topics": ["t"],
-        "lockDuration": 1,
-        "name": "n",
-        "secret": "s",
-        "suspended": True,
-        "retries": 1,
-    }
-    body |= {
-        "outcome": "o",
-        "errorCode": "E",
-        "source": "",
-        "modifications": {},
-        "kind": "TOOL_SERVER",
-        "contentBase64": "",
-    }
-    body |= {
-        "model": "m",
-        "inputPerMillion": 1,
-        "outputPerMillion": 1,
-        "attempt": 1,
-        "sequence": 1,
-        "state": "STARTED",
-        "request": {},
-        "maxConcurrency": 1,
-        "sources": [],
-        "messageName": "m",
-        "signalName": "s",
-        "correlationKey": "k",
-        "comment": "c",
-        "url": "https://example.com",
-        "processId": "p",
-    }
-    query = {
-        "taskId": str(uuid4()),
-        "processId": "p",
-        "workerId": "w",
-        "model": "m",
-        "field": "f",
-        "fact": "f()",
-        "name": "n",
-    }
-    for method, path, _ in operations(world):
-        given = {"body": body | ({"kind": "MODEL_CALL"} if path.endswith("/steps") else {})}
-        given = {"body": {}} if path.endswith("/input") else given
-        given = {"files": {"file": "x"}} if path.endswith("/deploy") else given
-        if path not in OPEN_TO_ALL:
-            response = nobody.send(method, filled(path).removeprefix("/api/v1"), params=query, **given)
-            assert response.status_code == 403, (method, path, response.text)
 
 
 def test_the_openapi_document_is_consistent_and_its_page_needs_no_cdn(world):

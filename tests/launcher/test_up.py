@@ -12,7 +12,7 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 from tests.support.documents import process, task
-from tests.support.world import RULITH, Client, Instance, rulith, spawn, wait_until
+from tests.support.world import RULITH, Client, Instance, free_port, rulith, spawn, wait_until
 
 
 class Installation:
@@ -22,8 +22,7 @@ class Installation:
             name: value for name, value in os.environ.items() if "RULITH" not in name or name.endswith("_ENABLED")
         }
         self.env["RULITH_DATA_DIR"] = str(self.home)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
 
     def up(self, *flags):
         self.process = spawn(self.cleanup, self.folder, [*RULITH, "up", "--port", str(self.port), *flags], self.env)
@@ -75,7 +74,7 @@ def one_line(done):
     return done.stderr
 
 
-def test_a_waiting_approval_survives_kill_9_of_everything_and_pays_once(here):
+def test_a_waiting_approval_survives_kill_9_a_restore_and_a_new_key_and_pays_once(here):
     here.up()
     [waiting] = here.api.get("/tasks")
     assert "It is scripted, not an AI" in here.output
@@ -85,7 +84,15 @@ def test_a_waiting_approval_survives_kill_9_of_everything_and_pays_once(here):
     for each in [psutil.Process(here.process.pid), *here.family]:
         with suppress(psutil.NoSuchProcess):
             each.kill()
-    first_link = here.output
+    first_link, first_keys = here.output, json.loads((here.home / "keys.json").read_text())
+    assert "guard it" in here.rulith("backup", "saved.zip").stdout
+    assert "is not empty" in one_line(here.rulith("restore", "saved.zip"))
+
+    here.home = here.folder / "restored"
+    here.env["RULITH_DATA_DIR"] = str(here.home)
+    assert here.rulith("restore", "saved.zip").returncode == here.rulith("rotate-key").returncode == 0
+    keys = json.loads((here.home / "keys.json").read_text())
+    assert {name for name in keys if keys[name] != first_keys.get(name)} == {"encryption_key"}
     here.up()
 
     run = Instance(here.api, waiting["processInstanceId"])
@@ -105,6 +112,7 @@ def test_a_waiting_approval_survives_kill_9_of_everything_and_pays_once(here):
         "--json",
     )
     assert json.loads(triage.stdout)["variables"]["follow_up"] == {"company": "Acme", "in_days": 2}
+    assert "guard it" in here.rulith("backup", "while running.zip").stdout
     assert here.stop(signal.SIGINT) == 0
     assert "Traceback" not in here.output
 

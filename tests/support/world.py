@@ -1,6 +1,7 @@
 """One installation, driven as its users drive it: through REST, workers and the command line."""
 
 import os
+import socket
 import subprocess
 import sys
 import threading
@@ -14,7 +15,7 @@ import httpx
 from django.db import connection, transaction
 
 from engine.access import clock, tokens
-from engine.access.models import Project
+from engine.access.models import DEFAULT_PROJECT, Project, Secret
 from engine.access.permissions import ENGINE
 from engine.protocol import exact
 from engine.protocol.errors import Refused
@@ -33,6 +34,11 @@ from workers.runtime import Options, Worker
 RULITH = [sys.executable, "-P", "-m", "rulith"]
 MODEL_KEY = "sk-model-key-0123456789abcdef"
 _TLS = httpx.create_ssl_context()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def wait_until(condition, seconds=60):
@@ -195,7 +201,7 @@ class World:
         return self.client("worker", "rulith-worker")
 
     def client(self, name, *groups):
-        client = Client(self.url, tokens.create_token(ENGINE, name, list(groups)))
+        client = Client(self.url, tokens.create_token(ENGINE, name, list(groups), days=tokens.MAX_DAYS))
         self.cleanup.enter_context(client.http)
         return client
 
@@ -330,7 +336,17 @@ def _set_clock(offset):
 
 
 def _empty_database():
-    kept = ("django_migrations", "django_content_type", "auth_permission", Project._meta.db_table)
+    kept = (
+        "django_migrations",
+        "django_content_type",
+        "auth_permission",
+        Project._meta.db_table,
+        Secret._meta.db_table,
+    )
     with transaction.atomic(), connection.cursor() as cursor:
         tables = [table for table in connection.introspection.table_names() if table not in kept]
-        cursor.execute("; ".join(f"DELETE FROM {table}" for table in tables))
+        cursor.execute(
+            "SET LOCAL session_replication_role = replica; "  # No triggers: one guards the audit log.
+            f"DELETE FROM {Project._meta.db_table} WHERE id <> '{DEFAULT_PROJECT}'; "
+            + "; ".join(f"DELETE FROM {table}" for table in tables)
+        )

@@ -6,6 +6,7 @@ import time
 from engine.protocol.exact import Json
 from engine.protocol.providers import Provider, route
 from engine.protocol.wire import AgentWork
+from workers import tracing
 from workers.agent import prompt, provider_client
 from workers.agent.conversation import Conversation
 from workers.agent.faults import Final, Unavailable
@@ -53,16 +54,18 @@ class Models:
         timeout_ms = min(work.timeout_ms, self.options.max_timeout_ms, provider.timeout_ms or work.timeout_ms)
         # Several vendors cannot force JSON and offer tools at once, and none can force a bare value.
         forced = prompt.wants_json(work) and not tools and work.output_schema.get("type", "object") == "object"
-        return provider_client.ask(
-            provider,
-            model,
-            provider_client.Question(
-                conversation.followed_by(request),
-                work.max_tokens,
-                timeout_ms / 1000,
-                float(work.temperature),
-                tools,
-                self.options.structured_output if forced else "off",
-                prompt.answer_schema(work),
-            ),
+        question = provider_client.Question(
+            conversation.followed_by(request),
+            work.max_tokens,
+            timeout_ms / 1000,
+            float(work.temperature),
+            tools,
+            self.options.structured_output if forced else "off",
+            prompt.answer_schema(work),
         )
+        about = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": provider.type, "gen_ai.request.model": model}
+        with tracing.span(f"chat {model}", about) as span:
+            result, usage = provider_client.ask(provider, model, question)
+            counts = {"input_tokens": usage.get("prompt_tokens"), "output_tokens": usage.get("completion_tokens")}
+            span.set_attributes({f"gen_ai.usage.{name}": count for name, count in counts.items() if count is not None})
+        return result, usage

@@ -18,7 +18,7 @@ from engine.protocol.wire import (
     ToolBinding,
     ToolDefinition,
 )
-from workers import failures, mcp_client
+from workers import failures, mcp_client, tracing
 from workers.agent import tool_schemas
 from workers.agent.faults import CONFIGURATION, CONTRACT_MISMATCH, TOOL_NOT_ALLOWED, Final, Unavailable
 from workers.agent.journal import Journal
@@ -109,7 +109,11 @@ class McpToolbox:
         if step.state == CallState.PROPOSED:
             raise LetGo  # A person is asked, and the engine has ended the lease.
         if not step.state.finished:
-            text, error_type = self._send(binding, request["arguments"], step.idempotency_key, resent)
+            about = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": binding.ref}
+            with tracing.span(f"execute_tool {binding.ref}", about) as span:
+                text, error_type = self._send(binding, request["arguments"], step.idempotency_key, resent)
+                if error_type:
+                    tracing.mark_failed(span, error_type)
             state = CallState.FAILED if error_type else CallState.COMPLETED
             record(state, result=self._result(text, bool(error_type)), error_type=error_type)
 

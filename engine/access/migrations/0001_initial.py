@@ -12,19 +12,6 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name="Principal",
-            fields=[
-                ("password", models.CharField(max_length=128, verbose_name="password")),
-                ("last_login", models.DateTimeField(blank=True, null=True, verbose_name="last login")),
-                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
-                ("name", models.TextField(unique=True)),
-                ("groups", models.JSONField(default=list)),
-            ],
-            options={
-                "abstract": False,
-            },
-        ),
-        migrations.CreateModel(
             name="Project",
             fields=[
                 ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
@@ -35,11 +22,63 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Secret",
+            fields=[
+                ("name", models.TextField(primary_key=True, serialize=False)),
+                ("sealed", models.BinaryField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Principal",
+            fields=[
+                ("password", models.CharField(max_length=128, verbose_name="password")),
+                ("last_login", models.DateTimeField(blank=True, null=True, verbose_name="last login")),
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                ("name", models.TextField(unique=True)),
+                ("groups", models.JSONField(default=list)),
+                ("issuer", models.TextField(default="")),
+                ("subject", models.TextField(default="")),
+                ("notice", models.TextField(default="")),
+                ("sealed_refresh_token", models.BinaryField(null=True)),
+                ("refreshed_at", models.DateTimeField(null=True)),
+                ("refresh_tried_at", models.DateTimeField(null=True)),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("issuer", ""), _negated=True),
+                        fields=("issuer", "subject"),
+                        name="one_per_subject",
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="AuditEntry",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("at", models.DateTimeField()),
+                ("project_id", models.UUIDField(null=True)),
+                ("actor", models.TextField()),
+                ("action", models.TextField()),
+                ("subject", models.TextField()),
+                ("details", models.JSONField()),
+            ],
+            options={
+                "indexes": [
+                    models.Index(fields=["project_id", "-id"], name="audit_by_project"),
+                    models.Index(fields=["action", "-at"], name="audit_by_action"),
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="Token",
             fields=[
                 ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
                 ("purpose", models.TextField(choices=[("API", "Api"), ("SIGN_IN", "Sign In")])),
                 ("digest", models.TextField(unique=True)),
+                ("scopes", models.JSONField(null=True)),
+                ("created_at", models.DateTimeField()),
                 ("expires_at", models.DateTimeField(null=True)),
                 (
                     "principal",
@@ -48,6 +87,32 @@ class Migration(migrations.Migration):
             ],
             options={
                 "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Member",
+            fields=[
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                ("group", models.TextField(db_index=True, null=True)),
+                ("roles", models.JSONField()),
+                ("task_groups", models.JSONField(default=list)),
+                (
+                    "principal",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.CASCADE, to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, to="access.project"),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("project", "principal", "group"), name="one_member", nulls_distinct=False
+                    )
+                ],
             },
         ),
         migrations.CreateModel(

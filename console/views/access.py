@@ -1,0 +1,108 @@
+"""Settings: a project's members, API tokens, and the audit log."""
+
+from django import forms as fields
+from django.http import HttpResponse
+
+from console import forms
+from console.pages import Request, done, page, show
+from console.paging import paged
+from console.projects import CHOSEN
+from engine.access import audit, projects, tokens
+from engine.access.models import Role
+from engine.access.permissions import SCOPES, May
+
+ROLES = {
+    Role.VIEWER: "reads processes, instances and Cases",
+    Role.REVIEWER: "decides the tasks of their groups",
+    Role.OPERATOR: "reads, starts, retries, corrects and cancels",
+    Role.MAINTAINER: "reads, deploys and saves tool credentials",
+    Role.OWNER: "all of these, with members, Connections and policies",
+}
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+class MemberForm(fields.Form):
+    kind = fields.ChoiceField(label="Who", choices=[("person", "A person or token"), ("group", "Everyone in a group")])
+    name = fields.CharField(help_text="An existing member gets the new roles in place of the old.")
+    roles = fields.MultipleChoiceField(
+        choices=[(role, f"{role.label}: {words}") for role, words in ROLES.items()],
+        widget=fields.CheckboxSelectMultiple,
+    )
+    task_groups = fields.CharField(
+        required=False, help_text="Whose tasks a reviewer gets here, such as: finance, sales."
+    )
+
+
+def _grant(request: Request) -> HttpResponse:
+    given = forms.cleaned(MemberForm(request.POST))
+    who = {given["kind"]: given["name"]}
+    wanted = forms.message(projects.Membership, **who, roles=given["roles"], task_groups=_names(given["task_groups"]))
+    projects.set_member(request.user, request.project_id, wanted)
+    return done(request, f"The roles of {given['name']} are saved.")
+
+
+def _remove(request: Request) -> HttpResponse:
+    wanted = forms.message(projects.Membership, person=request.POST.get("person"), group=request.POST.get("group"))
+    projects.set_member(request.user, request.project_id, wanted)
+    return done(request, f"{wanted.person or wanted.group} is no longer a member.")
+
+
+def _create_project(request: Request) -> HttpResponse:
+    project = projects.create(request.user, request.POST.get("title", ""))
+    request.session[CHOSEN] = str(project.id)
+    return done(request, f"You are now in the new project {project.name}. Add its members.")
+
+
+@page(May.MANAGE, grant=_grant, remove=_remove, create=_create_project)
+def members(request: Request) -> HttpResponse:
+    listed = paged(request, projects.members(request.user, request.project_id), 100)
+    return show(request, "members", listed=listed, form=MemberForm(forms.posted(request, "grant")))
+
+
+class TokenForm(fields.Form):
+    name = fields.CharField(help_text="History shows it as the actor. An owner can make it a member of a project.")
+    groups = fields.CharField(required=False, help_text="With commas between them, such as: rulith-worker.")
+    scopes = fields.MultipleChoiceField(
+        choices=[(scope, scope) for scope in SCOPES],
+        required=False,
+        widget=fields.CheckboxSelectMultiple,
+        help_text="With none ticked, it may do all that its groups and roles allow.",
+    )
+    days = fields.IntegerField(label="Days until it expires", initial=tokens.DEFAULT_DAYS)
+
+
+def _create_token(request: Request) -> HttpResponse:
+    given = forms.cleaned(TokenForm(request.POST))
+    secret = tokens.create_token(request.user, given["name"], _names(given["groups"]), given["scopes"], given["days"])
+    return _tokens(request, TokenForm(), secret)  # No redirect, so that it is stored nowhere.
+
+
+def _revoke(request: Request) -> HttpResponse:
+    token = tokens.api_tokens(request.user).filter(id=forms.posted_id(request, "token")).first()
+    if token:
+        tokens.revoke_tokens(request.user, token.principal.name, token.id)
+    return done(request, "The token is revoked.")
+
+
+@page(May.CONFIGURE, create=_create_token, revoke=_revoke)
+def api_tokens(request: Request) -> HttpResponse:
+    return _tokens(request, TokenForm(forms.posted(request, "create")), None)
+
+
+def _tokens(request: Request, form: TokenForm, issued: str | None) -> HttpResponse:
+    return show(
+        request, "tokens", listed=paged(request, tokens.api_tokens(request.user), 100), form=form, issued=issued
+    )
+
+
+@page(May.MANAGE)
+def audit_log(request: Request) -> HttpResponse:
+    by, action = request.GET.get("by", ""), request.GET.get("action", "")
+    return show(
+        request,
+        "audit",
+        listed=paged(request, audit.entries(request.user, request.project_id, by=by, action=action), 100),
+    )

@@ -1,0 +1,63 @@
+"""The audit log: sign-ins, grants, settings, deploys, decisions and reads of payloads."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from engine.access import clock
+from engine.access.models import AuditEntry, Principal
+from engine.access.permissions import May, allowed, authorize
+from engine.protocol import exact
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+NOBODY = Principal(id=UUID(int=2), name="(anonymous)")
+
+
+def record(actor: Principal, action: str, project_id: UUID | None, subject: object = "", **details: Any) -> None:
+    AuditEntry.objects.create(
+        at=clock.Now(),
+        project_id=project_id,
+        actor=actor.name,
+        action=action,
+        subject=exact.printable(str(subject))[:500],
+        details={name: _text(value) for name, value in details.items() if value is not None},
+    )
+
+
+def _text(value: Any) -> str:
+    return exact.printable(", ".join(map(str, value)) if isinstance(value, list) else str(value))[:2000]
+
+
+def audited(action: str, subject: str, *details: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Runs a command and records it in one transaction. The names are those of its parameters."""
+
+    def decorate(command: Callable[P, T]) -> Callable[P, T]:
+        signature = inspect.signature(command)
+
+        @wraps(command)
+        def recorded(*arguments: P.args, **options: P.kwargs) -> T:
+            given = signature.bind(*arguments, **options).arguments
+            with transaction.atomic():
+                answer = command(*arguments, **options)
+                about = {name: given.get(name) for name in details}
+                record(given["actor"], action, given.get("project_id"), given[subject] or "", **about)
+            return answer
+
+        return recorded
+
+    return decorate
+
+
+def entries(actor: Principal, project_id: UUID, *, by: str = "", action: str = "") -> QuerySet[AuditEntry]:
+    """A project's, newest first. An admin also sees those of the installation."""
+    authorize(actor, May.MANAGE, project_id)
+    whose = Q(project_id=project_id) | (Q(project_id=None) if allowed(actor, May.CONFIGURE) else Q())
+    wanted = {"actor": by.strip(), "action": action.strip().upper()}
+    return AuditEntry.objects.filter(whose, **{name: value for name, value in wanted.items() if value}).order_by("-id")

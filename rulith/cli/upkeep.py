@@ -1,0 +1,78 @@
+"""Commands that work on an installation's own database and keys, and not through its API."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from engine.protocol import config
+from rulith import folder
+
+
+def setup(token: Annotated[bool, typer.Option("--token", help="Also print a new admin's API token.")] = False) -> None:
+    """Check the settings, and create or upgrade the database. For a cluster: `rulith up` does this itself."""
+    from rulith.launcher import home
+
+    with home.database():
+        from engine.access import permissions, tokens
+        from rulith.launcher import bootstrap
+
+        bootstrap.migrate()
+        print(
+            tokens.create_token(permissions.ENGINE, "setup", [permissions.ADMIN], days=1)
+            if token
+            else "The database is ready."
+        )
+
+
+def provision(root: Annotated[Path, typer.Argument(metavar="FOLDER")]) -> None:
+    """Generate the secrets and the Keycloak realm of docker-compose.yml, once."""
+    from rulith import roles
+
+    roles.setup_django()
+    from rulith.provision import provision
+
+    print(f"The secrets {'are now' if provision(root) else 'were already'} in {root}.")
+
+
+def backup(
+    file: Path, keys: Annotated[bool, typer.Option(help="Include keys.json, with which the backup can be read.")] = True
+) -> None:
+    """Write the database and the data folder to one file. Rulith may be running."""
+    from rulith.launcher import backups
+
+    backups.back_up(file, with_keys=keys)
+    has_keys = keys and not config.text("ENCRYPTION_KEY")
+    print(
+        f"Wrote {file}. {'It holds the keys, so guard it.' if has_keys else 'Restoring it needs the encryption key.'}"
+    )
+
+
+def restore(file: Path) -> None:
+    """Restore a backup into an empty data folder."""
+    from rulith.launcher import backups
+
+    backups.restore(file)
+    print(f"Restored into {folder.path()}. Whatever happened after the backup is not in it.")
+
+
+def rotate_key() -> None:
+    """Move everything to a new encryption key: the one in RULITH_ENCRYPTION_KEY, or else one made for keys.json."""
+    from rulith.launcher import home
+
+    keys = {} if config.text("ENCRYPTION_KEY") else folder.read(folder.KEYS)
+    if keys:
+        with home.sole_use():  # A running server would not know the new key.
+            # Both are kept until the end, so that an interrupted rotation loses nothing.
+            old = [keys["encryption_key"], *keys.pop("old_encryption_keys", [])]
+            keys["encryption_key"] = folder.new_encryption_key()
+            folder.write(folder.KEYS, keys | {"old_encryption_keys": old})
+    elif not config.text("ENCRYPTION_KEY"):
+        raise config.BadSetting(f"{folder.path()} has no keys.json. Set RULITH_DATA_DIR, or RULITH_ENCRYPTION_KEY.")
+    with home.database():
+        from engine.service.resealing import reseal
+
+        count = reseal()
+    if keys:
+        folder.write(folder.KEYS, keys)
+    print(f"Sealed {count} values under the new key. Only earlier backups still need the old one.")

@@ -1,0 +1,129 @@
+"""The commands of docker-compose.yml, as processes on this machine, with real Redis and a real identity provider."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+
+import httpx
+import pytest
+from dotenv import dotenv_values
+from ruamel.yaml import YAML
+
+from engine.protocol.wire import CASE_TOPIC
+from engine.runs.models import Job, Run
+from tests.support.cases import Example
+from tests.support.world import Client, free_port, spawn, wait_until
+
+ROOT = Path(__file__).parents[2]
+SERVICES = YAML(typ="safe").load(ROOT / "docker-compose.yml")["services"]
+
+
+def test_docker_compose_accepts_the_file():
+    program = shutil.which("docker-compose") or pytest.skip("docker-compose is not on PATH")
+    checked = subprocess.run([program, "config", "--services"], cwd=ROOT, capture_output=True, text=True)
+    assert (set(checked.stdout.split()), checked.stderr) == (set(SERVICES), "")
+
+
+class Cluster:
+    """Only addresses differ from the file: ports on loopback stand in for its host names."""
+
+    def __init__(self, folder, cleanup):
+        self.folder, self.cleanup, self.processes = folder, cleanup, []
+        self.env = {
+            name: value for name, value in os.environ.items() if "RULITH" not in name or name.endswith("_ENABLED")
+        }
+        self.env |= {
+            "PYTHON_DOTENV_DISABLED": "0",
+            "RULITH_DATA_DIR": str(folder / "data"),
+            "RULITH_LOG_FORMAT": "json",
+        }
+        self.env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+
+    def start(self, service, *more, **settings):
+        command = shlex.split(SERVICES[service]["command"].replace("/secrets", str(self.folder)))
+        where = Path(SERVICES[service].get("working_dir", "/secrets").replace("/secrets", str(self.folder)))
+        env = self.env | {f"RULITH_{name}": str(value) for name, value in settings.items()}
+        self.processes.append(process := spawn(self.cleanup, where, [*command, *map(str, more)], env))
+        self.cleanup.callback(process.wait, 60)
+        self.cleanup.callback(process.terminate)
+        return process
+
+    def secrets(self, name):
+        return dotenv_values(self.folder / name / ".env.dev")
+
+
+def answers(url):
+    with suppress(httpx.TransportError):
+        return httpx.get(url, verify=False).status_code
+
+
+@pytest.fixture
+def cluster(tmp_path, world):
+    if not shutil.which("redis-server"):
+        pytest.skip("redis-server is not on PATH")
+    (tmp_path / "secrets").mkdir()
+    with ExitStack() as cleanup:
+        yield Cluster(tmp_path / "secrets", cleanup)
+
+
+def test_s10_cases_finish_though_the_broker_is_emptied_and_down_during_an_approval(world, running_provider, cluster):
+    shop, web, redis_port = Example(world, "refunds"), f"http://127.0.0.1:{free_port()}", free_port()
+    cluster.env |= {name: value for name, value in os.environ.items() if name.startswith("RULITH_LLM")}
+    assert cluster.start("provision").wait() == 0
+    ours, agents = cluster.secrets("rulith"), cluster.secrets("agent")
+    realm = json.loads((cluster.folder / "keycloak/rulith-realm.json").read_text())
+    running_provider.serve(web, *(client["secret"] for client in realm["clients"]))
+    assert ours["RULITH_OIDC_CLIENT_SECRET"] == realm["clients"][0]["secret"]
+    addresses = {
+        "DATABASE_URL": world.database_url,
+        "ENCRYPTION_KEY": os.environ["RULITH_ENCRYPTION_KEY"],  # That database's.
+        "BROKER_URL": ours["RULITH_BROKER_URL"].replace("redis:6379", f"127.0.0.1:{redis_port}"),
+        "OIDC_ISSUER": running_provider.issuer,
+    }
+    start_redis = partial(cluster.start, "redis", "--bind", "127.0.0.1", "--port", redis_port)
+    redis = start_redis()
+    assert cluster.start("setup", **addresses).wait() == 0
+    ends = [cluster.start("web", **addresses, PORT=web.rpartition(":")[2])]
+    ends += [cluster.start(service, **addresses) for service in ("sweeper", "worker", "worker")]
+    wait_until(lambda: answers(f"{web}/api/actuator/health/work") == 200)
+    api = Client(web, running_provider.token(groups=["rulith-admin", "finance"]))
+
+    api.put(f"{shop.path}/concurrency", {"maxConcurrency": 20})
+    for at in range(20):
+        shop.sql(f"INSERT INTO orders VALUES ('K{at}', '2999-01-01')")
+        shop.sql(f"INSERT INTO items VALUES ('K{at}', 'lamp', '{149 if at == 0 else 9}.00', 1)")
+    tools = shop.tool_worker(poll_ms=1000)
+    threading.Thread(target=tools.serve, daemon=True).start()
+    world.cleanup.callback(tools.stopping.set)
+    cases = [shop.open({"order": "K0", "message": "The lamp."})]
+    [approval] = wait_until(lambda: api.get("/tasks"), 120)
+    cases += [shop.open({"order": f"K{at}", "message": "The lamp."}) for at in range(1, 20)]
+
+    redis.kill()
+    api.post(f"/tasks/{approval['id']}/decision", {"outcome": "approve"})
+    wait_until(lambda: "149.00" in shop.amounts)
+    wait_until(lambda: not Job.objects.filter(state="LOCKED").exists())
+    world.advance(61, sweep=False)
+    assert answers(f"{web}/api/actuator/health/work") == 503
+    start_redis()
+    wait_until(lambda: not Run.objects.filter(ended_at=None).exists(), 180)
+
+    assert ({case.outcome for case in cases}, len(shop.posts)) == ({"refunded"}, 20)
+    assert answers(f"{web}/api/actuator/health/work") == 200
+    assert len({job.worker_id for job in Job.objects.filter(topic=CASE_TOPIC)}) == 2
+
+    assert agents["RULITH_AGENT_OIDC_CLIENT_SECRET"] == realm["clients"][1]["secret"]
+    ends.append(cluster.start("agent", ENGINE_URL=web, AGENT_OIDC_TOKEN_URL=f"{running_provider.issuer}/token"))
+    wait_until(lambda: "rulith-agent" in [row["principalUsername"] for row in api.get("/workers/health")])
+    for process in ends:
+        process.terminate()
+    assert [process.wait(60) for process in ends] == [0] * 5
+    assert "broker did not answer" in json.loads(ends[1].log.read_text().splitlines()[0])["message"]
+    assert not any(ours["RULITH_BROKER_URL"][9:50] in process.log.read_text() for process in cluster.processes)
