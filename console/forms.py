@@ -36,6 +36,10 @@ def message(kind: type[M], **fields: Any) -> M:
         raise InvalidRequest(" ".join(faults)) from None
 
 
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
 def posted_id(request: Request, name: str) -> UUID:
     try:
         return UUID(request.POST.get(name, ""))

@@ -40,10 +40,7 @@ def runs(project_id: UUID) -> QuerySet[Run]:
 
 def variables(run: Run) -> Json:
     """For the `values` tag: a Run's variables, and the names of those that are declared sensitive."""
-    declared = (
-        (versions.definition(run.definition_id).process.metadata.variables or []) if run.driver == PROCESS else []
-    )
-    masked = frozenset(variable.name for variable in declared if variable.sensitive)
+    masked = versions.definition(run.definition_id).sensitive if run.driver == PROCESS else frozenset()
     return {"variables": Payloads(run).open(run.variables), "masked": masked}
 
 

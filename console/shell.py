@@ -11,7 +11,7 @@ from engine.access.models import Principal
 from engine.access.permissions import May, allowed, projects_of
 from engine.protocol.exact import Json
 from engine.providers import alerts
-from engine.runs import tasks
+from engine.runs import stops, tasks
 from engine.runs.models import OPEN_TASK, Incident
 
 
@@ -44,6 +44,7 @@ SECTIONS = [
     Section("providers", "AI Providers", May.CONFIGURE, "Settings"),
     Section("prices", "Model Prices", May.CONFIGURE, "Settings"),
     Section("credentials", "Tool Credentials", May.SAVE_CREDENTIALS, "Settings"),
+    Section("governance", "Governance", May.MANAGE, "Settings"),
     Section("members", "Members", May.MANAGE, "Settings"),
     Section("tokens", "API Tokens", May.CONFIGURE, "Settings"),
     Section("audit", "Audit Log", May.MANAGE, "Settings"),
@@ -78,5 +79,6 @@ def context(person: Principal, project_id: UUID, path: str) -> Json:
             }
             for section in sections(person, project_id)
         ],
+        "stops": list(stops.thrown(project_id)) if may["VIEW"] or may["READ_TASKS"] else [],
         "without_credit": alerts.without_credit() if allowed(person, May.CONFIGURE) else [],
     }

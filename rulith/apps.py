@@ -16,10 +16,11 @@ class Wiring(AppConfig):
         from engine.processes import driver
         from engine.providers import hooks as provider_hooks
         from engine.runs import hooks, unit
+        from engine.service import archive
         from workers.agent import provider_checks
 
         hooks.drivers[driver.NAME] = driver
         hooks.drivers[case_driver.NAME], unit.settlers[case_driver.NAME] = case_driver, settling.settle
         hooks.journal, call_hooks.dispatch = kernel_hooks, dispatch
-        provider_hooks.client = provider_checks
+        provider_hooks.client, hooks.sweep_ended = provider_checks, archive.sweep
         post_migrate.connect(lambda **_: sealing.make_secrets(), apps.get_app_config("access"), weak=False)

@@ -19,7 +19,7 @@ from rulith.launcher import postgres
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 hypothesis_settings.load_profile("seeded")
 
-pytest_plugins = ["tests.support.browsing"]
+pytest_plugins = ["tests.support.browsing", "tests.support.command_line", "tests.support.installation"]
 
 gc.set_threshold(50_000, 20, 20)
 

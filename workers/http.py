@@ -46,7 +46,7 @@ class Api:
             raise errors.Refused(f"{self.url} answered {response.status_code}, and not as Rulith would.") from None
 
     def json(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
-        return exact.loads(self.send(method, path, body, **options).content)
+        return exact.loads(self.send(method, path, body, **options).content or "null")
 
 
 class HttpEngine:

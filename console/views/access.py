@@ -20,10 +20,6 @@ ROLES = {
 }
 
 
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
-
-
 class MemberForm(fields.Form):
     kind = fields.ChoiceField(label="Who", choices=[("person", "A person or token"), ("group", "Everyone in a group")])
     name = fields.CharField(help_text="An existing member gets the new roles in place of the old.")
@@ -39,7 +35,9 @@ class MemberForm(fields.Form):
 def _grant(request: Request) -> HttpResponse:
     given = forms.cleaned(MemberForm(request.POST))
     who = {given["kind"]: given["name"]}
-    wanted = forms.message(projects.Membership, **who, roles=given["roles"], task_groups=_names(given["task_groups"]))
+    wanted = forms.message(
+        projects.Membership, **who, roles=given["roles"], task_groups=forms.names(given["task_groups"])
+    )
     projects.set_member(request.user, request.project_id, wanted)
     return done(request, f"The roles of {given['name']} are saved.")
 
@@ -76,7 +74,9 @@ class TokenForm(fields.Form):
 
 def _create_token(request: Request) -> HttpResponse:
     given = forms.cleaned(TokenForm(request.POST))
-    secret = tokens.create_token(request.user, given["name"], _names(given["groups"]), given["scopes"], given["days"])
+    secret = tokens.create_token(
+        request.user, given["name"], forms.names(given["groups"]), given["scopes"], given["days"]
+    )
     return _tokens(request, TokenForm(), secret)  # No redirect, so that it is stored nowhere.
 
 

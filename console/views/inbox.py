@@ -58,13 +58,13 @@ def _finish(request: Request, task_id: UUID) -> HttpResponse:
     ):
         confirmation = f"You signed “{task.name}”. It now waits for another person."
     elif approval := approvals.approval_of(task):
-        confirmation = f"You {'approved' if outcome == approvals.APPROVE else 'rejected'} {approval.ref}."
+        confirmation = f"You {'approved' if outcome == tasks.APPROVE else 'rejected'} {approval.ref}."
     else:
         confirmation = f"You chose “{outcome}” for “{task.name}”." if outcome else f"You completed “{task.name}”."
     shown = request.GET.get("show", "")
     wanted = {"mine": Q(assignee=request.user), "unassigned": Q(assignee=None)}
     free = _open(request).filter(wanted.get(shown, wanted["mine"] | wanted["unassigned"]), run__status=Status.ACTIVE)
-    free = free.exclude(signers__has_key=request.user.name)
+    free = free.exclude(signers__has_key=request.user.name).exclude(barred__has_key=request.user.name)
     following = free.filter(id__gt=task_id).first() or free.first()
     address = reverse("task", args=[following.id]) if following else reverse("inbox")
     return done(request, confirmation, f"{address}?show={shown}" if shown in wanted else address)

@@ -13,11 +13,12 @@ from engine.access.permissions import May, authorize
 from engine.calls import drift, entries, unknown
 from engine.calls.models import Call
 from engine.cases.models import Connection
-from engine.protocol.errors import Refused
+from engine.protocol.errors import InvalidRequest, Refused
 from engine.protocol.exact import Json
-from engine.runs import incidents, workers
-from engine.runs.models import Incident, Job, JobState, Status
+from engine.runs import incidents, stops, workers
+from engine.runs.models import Incident, Job, JobState, Status, Stop
 from engine.runs.payloads import Payloads
+from engine.service import policy
 
 PAGE_SIZE, MOST_CAUSES, MOST_QUESTIONS, MOST_RETRIED = 25, 30, 10, 500
 CAUSE = {"type": "type", "code": "code", "process": "run__definition_key", "node": "activity"}
@@ -59,7 +60,24 @@ def _questions(request: Request) -> list[Json]:
     ]
 
 
-@page(May.VIEW, retry_all=_retry_all)
+def _switch(request: Request) -> tuple[Stop.Kind, str]:
+    kind, _, name = request.POST.get("switch", "").partition(" ")
+    if kind not in Stop.Kind.values:
+        raise InvalidRequest("Choose what to stop.")
+    return Stop.Kind(kind), name
+
+
+def _stop(request: Request) -> HttpResponse:
+    policy.stop(request.user, request.project_id, *_switch(request), request.POST.get("reason", ""))
+    return done(request, "Stopped. Calls that have already left are not called back.")
+
+
+def _lift(request: Request) -> HttpResponse:
+    stops.lift(request.user, request.project_id, *_switch(request))
+    return done(request, "The work goes on.")
+
+
+@page(May.VIEW, retry_all=_retry_all, stop=_stop, lift=_lift)
 def operations(request: Request) -> HttpResponse:
     causes = (
         _open(request)
@@ -93,6 +111,7 @@ def operations(request: Request) -> HttpResponse:
         request,
         "operations",
         questions=_questions(request),
+        switches=policy.switches(request.project_id),
         causes=[cause | {"plain": cause["type"] not in NEED_AN_ANSWER} for cause in causes[:MOST_CAUSES]],
         listed=listed,
         incidents=[(incident, Payloads(incident.run).open(incident.message)) for incident in listed],

@@ -17,6 +17,7 @@ from engine.calls import drift, entries
 from engine.calls.models import Call
 from engine.cases import commands as cases
 from engine.processes import driver, versions
+from engine.protocol import exact
 from engine.protocol.documents.kinds import PROCESS
 from engine.protocol.errors import InvalidRequest, NotFound
 from engine.protocol.exact import Json
@@ -25,7 +26,7 @@ from engine.providers.directory import Directory
 from engine.runs import control, incidents, tasks
 from engine.runs.models import OPEN_TASK, Incident, Job, Run
 from engine.runs.payloads import Payloads
-from engine.service import waiting
+from engine.service import archive, evidence, waiting
 
 EVENTS_PER_PAGE, INCIDENTS_SHOWN, ANSWERS_SHOWN = 200, 20, 10
 
@@ -160,6 +161,12 @@ def call_payloads(request: Request, run_id: UUID, call_id: UUID) -> HttpResponse
     if call is None:
         raise NotFound(f"This instance has no call {call_id}.")
     audit.record(request.user, "PAYLOADS_READ", run.project_id, run.id, call=call.id)
-    sealed = {"Request": call.request, "Result": call.result, "Late result": call.late_result}
-    parts = [(name, Payloads(run).open(payload)) for name, payload in sealed.items() if payload]
+    parts = [(name, payload) for name, payload in evidence.shown(run.project, run, call).items() if payload is not None]
     return show(request, "call", run=run, call=call, parts=parts)
+
+
+@page(May.VIEW)
+def receipt(request: Request, run_id: UUID) -> HttpResponse:
+    headers = {"Content-Disposition": f'attachment; filename="{run_id}.receipt.json"'}
+    signed = archive.receipt(request.user, request.project_id, run_id)
+    return HttpResponse(exact.readable(signed, 1), content_type="application/json", headers=headers)

@@ -24,7 +24,15 @@ class Row(models.Model):
 
 
 class Project(Row):
+    """With its policy, which an owner sets."""
+
     name = models.TextField(unique=True)
+    evidence = models.TextField(default="redacted")
+    retention_days = models.IntegerField(default=30)
+    erase_after_days = models.IntegerField(null=True)
+    daily_usd = models.DecimalField(max_digits=18, decimal_places=6, null=True)
+    monthly_usd = models.DecimalField(max_digits=18, decimal_places=6, null=True)
+    remind_every_seconds = models.IntegerField(null=True)
 
 
 class Principal(Row, AbstractBaseUser):

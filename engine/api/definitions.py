@@ -128,6 +128,14 @@ def get_form(request: HttpRequest, key: str) -> Json:
     return library.loaded(library.live_id(project(request), FORM, key), check_form)[1].to_wire()
 
 
+@routes.get("/documents/{key}")
+def live_documents(request: HttpRequest, key: str) -> list[Json]:
+    """The live version of each document with this key, whatever its kind."""
+    authorize(actor(request), May.READ_DEFINITIONS, project(request))
+    found = Version.objects.filter(project=project(request), key=key).order_by("kind", "-version").distinct("kind")
+    return [{"kind": each.kind, "version": each.version, "source": each.source} for each in found]
+
+
 @routes.get("/apl/schema")
 def schema(request: HttpRequest) -> HttpResponse:
     """JSON Schema of process documents, for editors."""

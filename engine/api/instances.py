@@ -22,7 +22,7 @@ from engine.providers import prices
 from engine.runs import control, incidents, starts
 from engine.runs.models import Incident, Run, Status
 from engine.runs.payloads import Payloads
-from engine.service import waiting
+from engine.service import archive, evidence, waiting
 
 listing = router("Instances")
 routes = router("Instances")
@@ -53,6 +53,7 @@ class Instance(Message):
     started_by: str
     business_key: str | None
     parent_instance_id: UUID | None
+    erased_at: datetime | None
     variables: Json
     agent_cost: Json
     waiting_for: list[Json] | None = None
@@ -148,6 +149,7 @@ def _instance(run: Run) -> Instance:
         started_by=run.started_by,
         business_key=Payloads(run).open(run.business_key),
         parent_instance_id=run.parent_id,
+        erased_at=run.erased_at,
         variables=_variables(run),
         agent_cost={"usd": prices.plain(run.cost_usd), "unpricedCalls": run.unpriced_calls},
     )
@@ -264,7 +266,12 @@ def step_payloads(request: HttpRequest, id: UUID, step_id: UUID) -> Json:
     if call is None:
         raise NotFound(f"Instance {id} has no step {step_id}.")
     audit.record(actor(request), "PAYLOADS_READ", run.project_id, run.id, call=call.id)
-    return {"stepId": call.id, "request": Payloads(run).open(call.request), "result": Payloads(run).open(call.result)}
+    return {"stepId": call.id, **_payloads(run, call)}
+
+
+def _payloads(run: Run, call: Call) -> Json:
+    shown = evidence.shown(run.project, run, call)
+    return {"request": shown["request"], "result": shown["result"]}
 
 
 @routes.get("/{uuid:id}/agent-steps")
@@ -275,7 +282,8 @@ def agent_steps(request: HttpRequest, response: HttpResponse, id: UUID, page: Qu
     if readable:
         audit.record(actor(request), "PAYLOADS_READ", run.project_id, run.id, page=page.page)
     return [
-        entries.as_step(payloads, call, with_payloads=readable).to_wire()
+        entries.as_step(payloads, call, with_payloads=False).to_wire()
+        | (_payloads(run, call) if readable else {})
         | {"id": call.id, "jobId": call.job_id, "activityId": call.activity}
         | {
             "costUsd": prices.plain(call.cost_usd),
@@ -284,6 +292,12 @@ def agent_steps(request: HttpRequest, response: HttpResponse, id: UUID, page: Qu
         }
         for call in page.of(Call.objects.filter(run=run).order_by("number"), response)
     ]
+
+
+@routes.get("/{uuid:id}/receipt")
+def receipt(request: HttpRequest, id: UUID) -> Json:
+    """Of an ended Instance or Case. Its entries have their content only for the group rulith-evidence-reader."""
+    return archive.receipt(actor(request), project(request), id)
 
 
 def _incident(incident: Incident) -> IncidentOut:

@@ -14,6 +14,7 @@ from engine.api import (
     definitions,
     events,
     external_tasks,
+    governance,
     instances,
     jobs,
     plumbing,
@@ -76,6 +77,7 @@ for scope, prefix in (("default", "/v1"), ("project", PROJECT)):
         webhooks.routes,
         workers.scoped,
         access.scoped,
+        governance.routes,
     ):
         api.add_router(prefix, routes, url_name_prefix=scope)
     for noun in ("instances", "process-instances"):

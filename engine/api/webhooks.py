@@ -38,7 +38,7 @@ def list_webhooks(request: HttpRequest) -> list[exact.Json]:
             "consecutiveFailures": each.failures,
             "lastError": each.error or None,
         }
-        for each in Webhook.objects.filter(project_id=project(request)).order_by("name")
+        for each in Webhook.objects.filter(project_id=project(request), audience__isnull=True).order_by("name")
     ]
 
 

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import Field
 
 from engine.protocol.documents.checking import Checker
+from engine.protocol.documents.governance import Arguments, Clauses, Limits, RuleText, Terms
 from engine.protocol.documents.shapes import Duration, Hours, Matching, Name, Shape
 
 PolicyName = Literal["read", "write", "approval_required"]
@@ -24,6 +25,8 @@ class Tool(Shape):
     idempotency_window: Duration = timedelta(hours=23)
     approvers: Approvers = []
     approval_sla_hours: Hours | None = None
+    approval: Terms = Field(default_factory=Terms)
+    once_per: Arguments | None = None
     input_schema_sha256: Annotated[str, Matching(r"[0-9a-fA-F]{64}", "Write 64 hex digits.")] | None = None
     description: Description = ""
 
@@ -37,6 +40,9 @@ class ToolServer(Shape):
     credential: Annotated[str, CREDENTIAL_NAME] | None = None
     description: Description = ""
     tools: Annotated[dict[ToolName, Tool], Field(min_length=1, max_length=100)]
+    rules: RuleText = ""
+    constitution: Clauses = []
+    limits: Limits = []
 
     @property
     def key(self) -> str:
@@ -57,6 +63,8 @@ def check_tool_server(check: Checker) -> ToolServer | None:
                 f"'{name}' writes, so Rulith must know whether it may be sent again after a crash.",
                 "Add 'idempotency: key' if the server deduplicates by key, else 'idempotency: none'.",
             )
+        if tool.once_per is not None and tool.policy == "read":
+            here.at("once_per").error("'once_per' is for writes.", "Remove it, or set 'policy: write'.")
         if tool.approvers and tool.policy != "approval_required":
             here.at("approvers").error(
                 f"'{name}' has approvers, but its policy never asks them.",

@@ -16,8 +16,8 @@ from engine.protocol.schemas import schema_fault
 from engine.protocol.suggest import did_you_mean
 
 
-def read_action(check: Checker, name: str, spec: ActionShape) -> tuple[Action, Rule] | None:
-    """The Action, and the rule for its `when`."""
+def read_action(check: Checker, name: str, spec: ActionShape, counted_by: set[str]) -> tuple[Action, Rule] | None:
+    """The Action, and the rule for its `when`. Limits use the names in `counted_by`."""
     errors = len(check.problems)
     conditions = parsed(check.at("when"), spec.when, parse_conditions) or []
     bound = sorted(each for each in names_in(*conditions) if each.isidentifier() and each[0].isupper())
@@ -29,7 +29,7 @@ def read_action(check: Checker, name: str, spec: ActionShape) -> tuple[Action, R
         check.at("once_per").error(f"'when' has no variable {variable}.", remedy)
     if len(check.problems) > errors:
         return None
-    used = {each for rule in (*returns, *outdates) for each in _names_of(rule)} | set(spec.once_per or ())
+    used = {each for rule in (*returns, *outdates) for each in _names_of(rule)} | set(spec.once_per or ()) | counted_by
     variables, at = tuple(each for each in bound if each in used), conditions[0].at
     title = f"the 'when' of '{name}'"
     head = Atom(title, arguments | {variable_field(each): Variable(each, at) for each in variables}, at)

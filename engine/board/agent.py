@@ -12,8 +12,9 @@ from engine.board.parser import parse_conditions
 from engine.board.program import Program
 from engine.board.recipe import Recipe
 from engine.board.rule_checks import check_rules, parsed
-from engine.board.shapes import DOCUMENT_NAME, VERSION, Clauses, DocumentName, Prose
+from engine.board.shapes import VERSION
 from engine.protocol.documents.checking import Checker
+from engine.protocol.documents.governance import DOCUMENT_NAME, Clauses, DocumentName, Prose
 from engine.protocol.documents.kinds import CAPABILITY
 from engine.protocol.documents.problems import has_errors
 from engine.protocol.documents.shapes import Matching, Name, Number, Shape
@@ -97,7 +98,15 @@ def _combined(check: Checker, capabilities: list[Capability]) -> Recipe | None:
 
 def _namespaces(recipe: Recipe) -> list[dict[str, Any]]:
     program = recipe.program
-    return [program.declarations, program.rules, recipe.sources, recipe.actions, recipe.clauses, recipe.cases]
+    return [
+        program.declarations,
+        program.rules,
+        recipe.sources,
+        recipe.actions,
+        recipe.clauses,
+        recipe.cases,
+        recipe.limits,
+    ]
 
 
 def _with_clauses(check: Checker, recipe: Recipe, spec: AgentShape) -> Recipe | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from engine.board.actions import check_results, check_settings, read_action
 from engine.board.clauses import check_reach, read_clauses
+from engine.board.limits import check_limits
 from engine.board.parser import RESERVED, parse_conditions, parse_rules
 from engine.board.program import BUILT_IN, Program
 from engine.board.recipe import CaseType, Recipe
@@ -65,7 +66,8 @@ def _check_recipe(check: Checker, shape: CapabilityShape) -> Recipe | None:
     rules = parsed(check.at("rules"), shape.rules, parse_rules) or []
     actions, cases = {}, {}
     for name, spec in shape.actions.items():
-        if read := read_action(check.at("actions", name), name, spec):
+        counted_by = {each for limit in shape.limits if name in limit.action for each in (*limit.per, limit.sum or "")}
+        if read := read_action(check.at("actions", name), name, spec, counted_by):
             actions[name] = read[0]
             rules.append(read[1])
     clauses = read_clauses(check.at("constitution"), shape.constitution, shape.actions)
@@ -86,7 +88,9 @@ def _check_recipe(check: Checker, shape: CapabilityShape) -> Recipe | None:
         _check_trust(check.at("actions", name), [action.when], action.spec.trusts, program)
     for name, case_type in cases.items():
         _check_trust(check.at("cases", name), list(case_type.outcomes.values()), case_type.spec.trusts, program)
-    return Recipe(program, sources, actions, {clause.id: clause for clause in clauses}, cases)
+    writes = {name: [*each.spec.args, *each.variables] for name, each in actions.items() if each.spec.effect == "write"}
+    limits = check_limits(check.at("limits"), shape.limits, writes)
+    return Recipe(program, sources, actions, {clause.id: clause for clause in clauses}, cases, limits)
 
 
 def _declarations(check: Checker, shape: CapabilityShape) -> dict[str, Declaration]:

@@ -7,9 +7,9 @@ from engine.board.program import BUILT_IN, Program
 from engine.board.recipe import Clause, Recipe, call_fact
 from engine.board.relations import Declaration
 from engine.board.rule_checks import check_rules, parsed
-from engine.board.shapes import ClauseShape, Review
 from engine.board.syntax import Atom, Rule, atoms_in, make_rule
 from engine.protocol.documents.checking import Checker
+from engine.protocol.documents.governance import ClauseShape, Review
 from engine.protocol.suggest import did_you_mean
 
 
@@ -24,19 +24,18 @@ def read_clauses(check: Checker, shapes: Sequence[ClauseShape], actions: Collect
             remedy = did_you_mean(action, actions, "Name an Action that exists.")
             here.at("action").error(f"There is no Action '{action}'.", remedy)
         name = f"the clause '{shape.id}'"
-        clause = Clause(shape.id, shape.text, tuple(shape.action), name, _reviewers(here.at("else"), shape))
+        clause = Clause(shape.id, shape.text, tuple(shape.action), name, _review(here.at("else"), shape))
         if conditions := parsed(here.at("require"), shape.require, parse_conditions):
             clauses[clause] = make_rule(Atom(name, {}, conditions[0].at), conditions, name)
     return clauses
 
 
-def _reviewers(check: Checker, shape: ClauseShape) -> tuple[str, ...]:
+def _review(check: Checker, shape: ClauseShape) -> Review | None:
     if isinstance(shape.otherwise, dict):
-        review = check.shape(Review, shape.otherwise)
-        return tuple(review.review) if review else ()
+        return check.shape(Review, shape.otherwise)
     if shape.otherwise != "deny":
         check.error("'else' must deny, or say who reviews.", "Write 'else: deny' or 'else: {review: [group]}'.")
-    return ()
+    return None
 
 
 def check_reach(check: Checker, clauses: dict[Clause, Rule], program: Program) -> None:

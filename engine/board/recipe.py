@@ -10,6 +10,7 @@ from engine.board.program import Program
 from engine.board.shapes import ActionShape, CaseShape
 from engine.board.syntax import Rule
 from engine.protocol.actions import SourcePolicy
+from engine.protocol.documents.governance import Limit, Review
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,11 @@ class Clause:
     text: str
     actions: tuple[str, ...]
     require: str  # Derived if the clause holds.
-    reviewers: tuple[str, ...]  # With none, a call that breaks the clause is denied.
+    review: Review | None = field(hash=False)  # Without one, a call that breaks the clause is denied.
+
+    @property
+    def reviewers(self) -> list[str]:
+        return self.review.review if self.review else []
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,7 @@ class Recipe:
     actions: dict[str, Action] = field(default_factory=dict)
     clauses: dict[str, Clause] = field(default_factory=dict)
     cases: dict[str, CaseType] = field(default_factory=dict)
+    limits: dict[str, Limit] = field(default_factory=dict)
 
     def readers(self, fact: str) -> list[str]:
         reads = (action for action in self.actions.values() if action.spec.effect == "read")

@@ -6,29 +6,15 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from engine.protocol.actions import TOOL_ID
-from engine.protocol.documents.shapes import Duration, Identifier, Matching, Misshapen, Name, OutcomeName, Shape
+from engine.protocol.documents.governance import Clauses, DocumentName, Groups, Limits, Prose, RuleText, listed
+from engine.protocol.documents.shapes import Duration, Identifier, Matching, OutcomeName, Shape
 from engine.protocol.exact import Json
 
-DOCUMENT_NAME = r"[a-z][a-z0-9_-]{0,63}"
 VERSION = r"[1-9][0-9]{0,8}"
 
 
-def _quoted(value: Any) -> Any:
-    if isinstance(value, dict):
-        raise Misshapen("was read as a mapping, since it holds ': '", "Put it in single quotes, or in a '|' block.")
-    return value
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
-
-
-RuleText = Annotated[str, BeforeValidator(_quoted)]
-Prose = Annotated[str, Field(max_length=2000)]
-DocumentName = Annotated[str, Matching(DOCUMENT_NAME, "Use up to 64 lowercase letters, digits, _ and -.")]
 FactName = Annotated[str, Matching(r"[a-z][A-Za-z0-9_]{0,63}", "Start in lowercase; use up to 64 letters, digits, _.")]
-Names = Annotated[list[Identifier], BeforeValidator(_listed), Field(max_length=100)]
-Groups = Annotated[list[Name], BeforeValidator(_listed), Field(min_length=1, max_length=20)]
+Names = Annotated[list[Identifier], BeforeValidator(listed), Field(max_length=100)]
 FieldType = Annotated[
     str,
     Matching(
@@ -77,21 +63,6 @@ class ActionShape(Shape):
     outdates: RuleText = ""
 
 
-class Review(Shape):
-    review: Groups
-
-
-class ClauseShape(Shape):
-    id: DocumentName
-    text: Prose
-    action: Annotated[list[Name], BeforeValidator(_listed), Field(min_length=1, max_length=100)]
-    require: RuleText
-    otherwise: Any = Field("deny", alias="else")  # Or a Review.
-
-
-Clauses = Annotated[list[ClauseShape], Field(max_length=200)]
-
-
 class CaseShape(Shape):
     goal: Prose
     opens: FactName
@@ -109,4 +80,5 @@ class CapabilityShape(Shape):
     rules: RuleText = ""
     actions: Annotated[dict[FactName, ActionShape], Field(max_length=100)] = {}
     constitution: Clauses = []
+    limits: Limits = []
     cases: Annotated[dict[FactName, CaseShape], Field(max_length=50)] = {}

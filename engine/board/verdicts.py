@@ -7,7 +7,7 @@ from engine.board.board import Board
 from engine.board.calls import bound_arguments
 from engine.board.facts import Facts
 from engine.board.log import Call, Refusal
-from engine.board.proofs import Proof, Truth, explain
+from engine.board.proofs import Proof, Truth, explain, lines
 from engine.board.questions import Missing, missing_in
 from engine.board.recipe import call_fact
 from engine.board.relations import Evidence, Fault, Group
@@ -38,6 +38,18 @@ class Verdict:
     claims: list[str]  # All of the agent's claims that the call's `when` can rest on.
     reads: list[str]  # The origin of every result that `when` or a clause looked at, even to find nothing.
     now: str | None
+
+    def objection(self) -> str:
+        """Why the call is not made, for the model. Empty if it is allowed, or goes to review."""
+        reasons = [line for each in self.clauses for line in (f"{each.clause}: {each.text}", *lines(each.proof))]
+        if self.decision == "deny":
+            return "\n".join(["The Constitution denies this call.", *reasons])
+        missing = [*(f"Missing: {each.text}." for each in self.missing), *self.faults]
+        return (
+            "\n".join(["This call cannot be judged yet.", *missing, *reasons])
+            if self.decision == "evidence_missing"
+            else ""
+        )
 
     def refusals(self, action: str, origin: str) -> list[Refusal]:
         """What a denial adds to the log."""

@@ -1,5 +1,6 @@
 """An Action in the journal: a Job for a Connection that holds just one Call, which the engine has written itself."""
 
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -61,11 +62,9 @@ def step(unit: Unit, job: Job, call: Call, report: StepReport) -> Step | Refused
     resent = bool(call.started_at) and (call.lease != job.lease or len(call.senders) > 1)
     if report.state.finished:
         _end(unit, job, call, report, resent)
-    elif call.started_at:
-        entries.start(unit, job, call)
-    elif objection := hooks.dispatch.objection(unit, job, call):
+    elif not call.started_at and (objection := hooks.dispatch.objection(unit, job, call)):
         entries.not_sent(unit, job, call, objection)
-    elif not gate.dispatch(unit, job, call) and not call.finished:
+    elif not gate.dispatch(unit, job, call, partial(hooks.dispatch.bounds, unit, call)) and not call.finished:
         return StepRejected("This call is held back for now.", reason=HELD)
     return entries.as_step(unit.payloads, call, with_payloads=False).model_copy(update={"reused": resent})
 

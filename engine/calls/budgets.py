@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from engine.calls import tally
+from engine.calls import tally, totals
 from engine.calls.models import Call
 from engine.protocol.errors import StepRejected
 from engine.protocol.wire import NO_ANSWER, NO_CREDIT, AgentWork, AttemptMetadata, CallState, ResolvedFile, StepReport
@@ -10,6 +10,7 @@ from engine.providers import alerts, prices
 from engine.providers.directory import Directory
 from engine.runs.models import Job
 from engine.runs.unit import Unit
+from engine.runs.work import hold
 
 FRAMING_TOKENS = 1024  # What a provider adds around the messages, such as its own preamble about tools.
 
@@ -19,8 +20,11 @@ def file_tokens(file: ResolvedFile) -> int:
     return max(5000, file.size_bytes // 20 if file.content_type == "application/pdf" else 0)
 
 
-def reserve(unit: Unit, job: Job, work: AgentWork, call: Call, *, ahead: bool) -> None:
-    """Let a model call go only if its worst case fits. One that is reported afterwards is judged on the past."""
+def reserve(unit: Unit, job: Job, work: AgentWork, call: Call, *, ahead: bool) -> bool:
+    """Let a model call go only if its worst case fits. One that is reported afterwards is judged on the past.
+
+    Past the Job's own limits it is refused. Past the project's it is held, and the answer is False.
+    """
     so_far, limits = tally.of(job), work.limits
     if limits.max_turns and so_far.turns >= limits.max_turns:
         raise StepRejected(f"The agent has used its {limits.max_turns} turns (max_turns).", reason="TURN_LIMIT")
@@ -30,23 +34,38 @@ def reserve(unit: Unit, job: Job, work: AgentWork, call: Call, *, ahead: bool) -
     provider = Directory().provider_for(call.model)
     prompt = so_far.context + FRAMING_TOKENS + (0 if so_far.turns else so_far.file_tokens)
     rates = prices.rates_for(call.model, provider, call.started_at or unit.now, prompt)
-    call.provider = provider.id if provider else ""
+    call.provider, call.reserved_at = provider.id if provider else "", unit.now
     call.reserved_usd = rates.worst_case(prompt, work.max_tokens) if rates else None
-    if limits.budget_usd is None:
-        return
-    if call.reserved_usd is None:
-        message = f"budget_usd needs a price for '{call.model}'. Add one under Settings, Model Prices."
-        raise StepRejected(message, reason="BUDGET_UNPRICED")
-    if so_far.cost_usd >= limits.budget_usd or (ahead and so_far.cost_usd + call.reserved_usd > limits.budget_usd):
+    shares = totals.of_spend(unit.project, call.reserved_usd or Decimal(0), unit.now) if ahead else []
+    if call.reserved_usd is None and (shares or limits.budget_usd):
+        message = f"{'budget_usd' if limits.budget_usd else 'A spending limit'} needs a price for '{call.model}'."
+        raise StepRejected(f"{message} Add one under Settings, Model Prices.", reason="BUDGET_UNPRICED")
+    most, worst = limits.budget_usd, call.reserved_usd or 0
+    if most and (so_far.cost_usd >= most or (ahead and so_far.cost_usd + worst > most)):
         raise StepRejected(
-            f"The next call could cost ${call.reserved_usd:.6f}, and ${so_far.cost_usd:.6f} of the "
-            f"${limits.budget_usd} budget is spent. Raise budget_usd, or lower max_tokens.",
+            f"The next call could cost ${worst:.6f}, and ${so_far.cost_usd:.6f} of the "
+            f"${most} budget is spent. Raise budget_usd, or lower max_tokens.",
             reason="BUDGET",
         )
+    return not _hold(unit, job, totals.take(unit, call, shares))
+
+
+def _hold(unit: Unit, job: Job, refused: totals.Share | None) -> bool:
+    if refused:
+        why = f"Its next model call could cost ${refused.amount:.4f}, which would pass the project's {refused.text}."
+        hold(unit, job, f"{why} It goes on when there is room.")
+    return refused is not None
+
+
+def waits_for_room(unit: Unit, job: Job, call: Call) -> bool:
+    """At a claim, so that a Job is not handed to a worker only to be held."""
+    shares = totals.of_spend(unit.project, call.reserved_usd, unit.now) if call.reserved_usd else []
+    return bool(shares) and _hold(unit, job, totals.too_much(shares, totals.used(each.key for each in shares)))
 
 
 def settle(unit: Unit, job: Job, work: AgentWork, call: Call, report: StepReport) -> None:
     answered = report.state == CallState.COMPLETED
+    totals.count(unit, call, False)
     if report.error_type == NO_CREDIT and call.provider:
         alerts.note_no_credit(call.provider, unit.now)
     if not answered:
@@ -89,6 +108,7 @@ def _price(unit: Unit, job: Job, call: Call, usage: prices.Usage) -> None:
 def forfeit(unit: Unit, job: Job, call: Call) -> None:
     """The provider may have billed a call whose usage never arrived, so its worst case is charged."""
     call.estimated = True
+    totals.count(unit, call, False)
     _charge(unit, job, call, call.reserved_usd)
 
 
@@ -112,4 +132,6 @@ def _charge(unit: Unit, job: Job, call: Call | None, cost: Decimal | None) -> No
     if call:
         call.cost_usd = (call.cost_usd or 0) + cost
     unit.run.cost_usd += cost
+    period = call.reserved_at if call and call.reserved_at else unit.now
+    totals.add(unit, {each.key: cost for each in totals.of_spend(unit.project, cost, period)})
     tally.update(job, cost=str(tally.of(job).cost_usd + cost))

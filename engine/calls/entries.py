@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from engine.calls import once, tally
+from engine.calls import once, tally, totals
 from engine.calls.models import Call
 from engine.protocol import exact
 from engine.protocol.wire import NOT_SENT, CallKind, CallState, Policy, Step, StepReport
@@ -51,6 +51,7 @@ def finish(unit: Unit, job: Job, call: Call, state: CallState, result: Any, erro
     call.result, call.result_digest = unit.payloads.seal(result), unit.payloads.digest(result)
     if state != CallState.COMPLETED:
         once.give_back(unit, call)
+        totals.count(unit, call, False)
     if call.kind != CallKind.MODEL:
         tally.update(job, context=tally.of(job).context + len(call.result))
     record(unit, call)
@@ -91,8 +92,8 @@ def as_step(payloads: Payloads, call: Call, *, with_payloads: bool) -> Step:
         policy=Policy(call.policy) if call.policy else None,
         idempotency_key=call.idempotency_key or None,
         # v1 promises plain hashes. They are worked out here and never stored, so erasure leaves none.
-        request_digest=exact.digest(request),
-        result_digest=exact.digest(result) if call.result else None,
+        request_digest=call.request_digest if call.kept else exact.digest(request),
+        result_digest=(call.result_digest or None) if call.kept or not call.result else exact.digest(result),
         request=request if with_payloads else None,
         result=result if with_payloads else None,
         error_type=call.error_type or None,

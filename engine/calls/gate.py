@@ -1,17 +1,30 @@
 """The one gate: each tool call is allowed, refused or sent to a person, and checked again at dispatch."""
 
 import hashlib
+from collections.abc import Callable
 from datetime import timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Any
+from uuid import UUID
 
-from engine.calls import approvals, delegation, drift, entries, once
+from engine.access import library, sealing
+from engine.board import limits
+from engine.board.values import clipped
+from engine.calls import approvals, delegation, drift, entries, once, totals
 from engine.calls.models import Call
+from engine.calls.tool_rules import Governed, check_governed
+from engine.protocol import exact
+from engine.protocol.documents.governance import Limit, Terms
+from engine.protocol.documents.kinds import TOOL_SERVER
 from engine.protocol.errors import Denied, InvalidRequest, StepRejected
 from engine.protocol.wire import NOT_SENT, AgentWork, CallKind, CallState, Delegate, Policy, StepReport, ToolBinding
-from engine.runs import work
+from engine.runs import stops, work
 from engine.runs.models import Job
 from engine.runs.unit import Unit
+
+DENIED, LIMIT_REACHED = "DENIED", "LIMIT_REACHED"  # Values of `errorType`.
+MAX_TOLD = 4000
 
 
 def tool_step(unit: Unit, job: Job, agent: AgentWork, call: Call | None, report: StepReport) -> Call:
@@ -36,32 +49,71 @@ def tool_step(unit: Unit, job: Job, agent: AgentWork, call: Call | None, report:
 
 def append(unit: Unit, job: Job, report: StepReport, *, key_window: timedelta | None, **fields: Any) -> Call:
     """With a `key_window`, the call has an idempotency key."""
-    place = f"{job.id}:{job.attempt}:{report.sequence}"
-    return entries.append(
+    place, arguments = f"{job.id}:{job.attempt}:{report.sequence}", _by_value(entries.arguments_of(report.request))
+    call = entries.append(
         unit,
         job,
         report,
-        arguments_digest=unit.payloads.digest(_by_value(entries.arguments_of(report.request))),
+        arguments_digest=unit.payloads.digest(arguments),
         idempotency_key="" if key_window is None else hashlib.sha256(place.encode()).hexdigest(),
         key_window=key_window,
         **fields,
     )
+    if call.has_effect:
+        call.twin_key = sealing.keyed_digest("call", job.project_id, call.tool_ref, exact.digest(arguments))
+    return call
+
+
+def is_stopped(unit: Unit, job: Job, call: Call | None) -> bool:
+    """If so, the Job is held. A yes from before the switch was thrown did not know of it, and is asked for again."""
+    stop = stops.covering(unit.run, call.tool_ref if call and not call.finished else "")
+    if stop and call and call.state == CallState.APPROVED and approvals.given_at(unit, call) < stop.at:
+        approvals.ask_again(unit, job, call)
+    elif stop:
+        work.hold(unit, job, stop.sentence)
+    return stop is not None
 
 
 def puts_off(unit: Unit, job: Job, call: Call) -> bool:
-    """Whether an unsent call must wait. If so, its Job will be looked at again."""
+    """Whether a call must wait. If so, its Job will be looked at again."""
+    if is_stopped(unit, job, call):
+        return True
     if waits := not call.started_at and once.is_being_made(call):
         work.look_again(unit, job)
     return waits
 
 
-def dispatch(unit: Unit, job: Job, call: Call) -> bool:
-    """The last check on every effect. If the call does not start, it is either refused or put off."""
-    if once.take(unit, call):
+def dispatch(unit: Unit, job: Job, call: Call, bounds: Callable[[], tuple[list[Limit], Any]]) -> bool:
+    """The last check on every effect. If the call does not start, it is either refused or put off.
+
+    `bounds` gives the limits on it, and the values that they count.
+    """
+    if puts_off(unit, job, call):
+        return False
+    if call.started_at:  # It is sent again, on what it took the first time.
         entries.start(unit, job, call)
-    elif not puts_off(unit, job, call):
-        entries.not_sent(unit, job, call, "this may be done only once, and it has been done.", once.ALREADY_DONE)
+    elif call.expires_at and call.expires_at <= unit.now:
+        approvals.expire(unit, job, call)
+    elif not once.take(unit, call):
+        if not puts_off(unit, job, call):
+            entries.not_sent(unit, job, call, "this may be done only once, and it has been done.", once.ALREADY_DONE)
+    elif call.is_write and (objection := _take_shares(unit, call, *bounds())):
+        entries.not_sent(unit, job, call, objection, LIMIT_REACHED)
+    else:
+        entries.start(unit, job, call)
     return call.state == CallState.STARTED
+
+
+def _take_shares(unit: Unit, call: Call, bounds: list[Limit], values: Any) -> str | None:
+    shares = []
+    for limit in bounds:
+        try:
+            which, amount = limits.measure(limit, values, unit.now)
+        except limits.Unmeasurable as fault:
+            return str(fault)
+        shares.append(totals.Share(totals.key(call.project_id, *which), amount, limit.max, limit.id, limit.text))
+    refused = totals.take(unit, call, shares)
+    return f"it would pass the limit '{refused.name}'. {refused.text}" if refused else None
 
 
 def _append(unit: Unit, job: Job, binding: ToolBinding | Delegate, report: StepReport) -> Call:
@@ -78,39 +130,74 @@ def _append(unit: Unit, job: Job, binding: ToolBinding | Delegate, report: StepR
     )
 
 
-def _ask(unit: Unit, job: Job, binding: ToolBinding | Delegate, call: Call) -> None:
+def _rules(binding: ToolBinding | Delegate) -> Governed | None:
+    return library.loaded(binding.resource_id, check_governed)[1] if isinstance(binding, ToolBinding) else None
+
+
+def _judge(unit: Unit, job: Job, binding: ToolBinding | Delegate, call: Call) -> list[approvals.Review]:
+    """The approvals that the call needs. If the Constitution or `once_per` cannot let it by, this has ended it."""
+    rules, arguments = _rules(binding), entries.arguments_of(unit.payloads.open(call.request))
+    tool = rules.server.tools[binding.tool] if rules else None
     due_in = timedelta(hours=float(binding.approval_sla_hours)) if binding.approval_sla_hours else None
-    approvals.ask(unit, job, call, [approvals.Review(binding.ref, binding.approvers, due_in)])
+    own = approvals.Review(binding.ref, binding.approvers, tool.approval if tool else Terms(), due_in)
+    reviews = [own] if binding.policy == Policy.APPROVAL_REQUIRED else []
+    if rules and (verdict := rules.verdict(binding.tool, arguments, unit.now)):
+        if objection := verdict.objection():
+            unit.record("ACTION_DENIED", job.activity, clauses=[each.clause for each in verdict.clauses])
+            entries.not_sent(unit, job, call, clipped(objection, MAX_TOLD), DENIED)
+        reviews += approvals.by_clauses(binding.ref, rules.recipe, verdict, due_in)
+    if tool and tool.once_per is not None and not call.finished:
+        try:
+            call.once_key = once.key_for(
+                job.project_id, exact.digest([binding.ref, limits.keys(tool.once_per, arguments)])
+            )
+        except limits.Unmeasurable as fault:
+            entries.not_sent(unit, job, call, str(fault))
+    return reviews
 
 
 def _decide(unit: Unit, job: Job, binding: ToolBinding | Delegate, call: Call, wanted: CallState) -> None:
     gated = binding.policy == Policy.APPROVAL_REQUIRED
     if wanted == CallState.PROPOSED and not gated:
         raise InvalidRequest(f"'{binding.ref}' needs no approval. Journal it as STARTED.")
-    if call.state == CallState.PROPOSED:  # New: a proposal that waits has no lease to come back with.
+    if call.state == CallState.PROPOSED:  # New, or put off: one that waits for a person has no lease to come back with.
         drift.note_judged(job, binding)
         if earlier := _done_in_an_earlier_attempt(unit, job, call):
             call.reused = True
             entries.finish(unit, job, call, CallState.COMPLETED, unit.payloads.open(earlier.result))
         elif news := drift.news_for_the_model(job, binding):
             entries.not_sent(unit, job, call, news)
-        elif gated and wanted == CallState.PROPOSED:
-            _ask(unit, job, binding, call)
-        elif gated:
+        elif gated and wanted != CallState.PROPOSED:
             raise _needs_approval(binding)
         else:
-            _dispatch(unit, job, binding, call)
+            _let_through(unit, job, binding, call)
     elif call.state == CallState.APPROVED and (approved_for := drift.changed_since_judged(job, binding)):
         call.changed_from = call.changed_from or approved_for
         drift.note_judged(job, binding)
-        _ask(unit, job, binding, call)
+        approvals.ask_again(unit, job, call)
     elif wanted == CallState.STARTED and (call.state, call.lease) != (CallState.STARTED, job.lease):
-        _dispatch(unit, job, binding, call)
+        _let_through(unit, job, binding, call)
 
 
-def _dispatch(unit: Unit, job: Job, binding: ToolBinding | Delegate, call: Call) -> None:
-    if dispatch(unit, job, call) and isinstance(binding, Delegate):
+def _let_through(unit: Unit, job: Job, binding: ToolBinding | Delegate, call: Call) -> None:
+    """An approved call is judged again, since a clause may look at the clock."""
+    reviews = [] if call.started_at else _judge(unit, job, binding, call)
+    if call.finished:
+        return
+    if reviews and not (call.state == CallState.APPROVED and approvals.covers(unit, call, reviews)):
+        approvals.ask(unit, job, call, reviews)
+    elif dispatch(unit, job, call, partial(_bounds, unit, binding, call)) and isinstance(binding, Delegate):
         delegation.start(unit, job, binding, call)
+
+
+def _bounds(unit: Unit, binding: ToolBinding | Delegate, call: Call) -> tuple[list[Limit], Any]:
+    """Those of the Run's own version, and those of the live one: a limit reaches Runs that began before it."""
+    assert isinstance(binding, ToolBinding)
+    versions = {UUID(binding.resource_id), library.live_id(call.project_id, TOOL_SERVER, binding.server)}
+    every = [limit for id in versions for limit in library.loaded(id, check_governed)[1].server.limits]
+    return [limit for limit in every if binding.tool in limit.action], entries.arguments_of(
+        unit.payloads.open(call.request)
+    )
 
 
 def _needs_approval(binding: ToolBinding | Delegate) -> StepRejected:

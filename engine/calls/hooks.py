@@ -3,6 +3,8 @@
 from typing import Protocol
 
 from engine.calls.models import Call
+from engine.protocol.documents.governance import Limit
+from engine.protocol.exact import Json
 from engine.runs.models import Job
 from engine.runs.unit import Unit
 
@@ -13,6 +15,9 @@ class Dispatch(Protocol):
 
     def objection(self, unit: Unit, job: Job, call: Call) -> str | None:
         """Why a call that was let through may no longer be sent."""
+
+    def bounds(self, unit: Unit, call: Call) -> tuple[list[Limit], Json]:
+        """The limits on a write, and the values that they count."""
 
 
 dispatch: Dispatch

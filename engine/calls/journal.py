@@ -17,7 +17,7 @@ from engine.protocol.errors import (
 )
 from engine.protocol.wire import MAX_PAYLOAD_BYTES, AgentWork, CallKind, CallState, Lease, Step, StepReport
 from engine.runs import hooks, leases
-from engine.runs.models import LIVE_JOB, Job, Status
+from engine.runs.models import LIVE_JOB, Job, JobState, Status
 from engine.runs.unit import Unit, command
 
 MIN_CALLS, CALLS_PER_TURN = 256, 8  # The limit on a Job's calls grows with its turns.
@@ -146,6 +146,9 @@ def _advance(unit: Unit, job: Job, call: Call | None, report: StepReport) -> Ste
         call = _board_step(unit, job, work, report)
     else:
         call = gate.tool_step(unit, job, work, call, report)
+    if report.state == CallState.STARTED and job.state != JobState.LOCKED and report.kind not in _MADE_BY_THE_ENGINE:
+        # A refusal, since a worker may take any other answer for leave to send.
+        return StepRejected("This call waits for a person, a stop switch or a limit. Fetch again later.", reason=HELD)
     return entries.as_step(unit.payloads, call, with_payloads=call.reused or (call.finished and not ending))
 
 
@@ -161,8 +164,10 @@ def _model_step(unit: Unit, job: Job, work: AgentWork, call: Call | None, report
         model, version = report.model or job.model, report.prompt_version or ""
         call = entries.append(unit, job, report, model=model, prompt_version=version)
     if not call.started_at or (report.state == CallState.STARTED and call.lease != job.lease):
+        ahead = report.state == CallState.STARTED
+        if (ahead and gate.puts_off(unit, job, call)) or not budgets.reserve(unit, job, work, call, ahead=ahead):
+            return call
         entries.start(unit, job, call)
-        budgets.reserve(unit, job, work, call, ahead=report.state == CallState.STARTED)
     if report.state in _ENDINGS:
         budgets.settle(unit, job, work, call, report)
         entries.finish(unit, job, call, report.state, report.result, report.error_type)

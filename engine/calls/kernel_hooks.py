@@ -1,6 +1,6 @@
 """What the journal does when a Job is claimed, loses its lease, ends or is retried (`runs.hooks.Journal`)."""
 
-from engine.calls import actions, approvals, budgets, delegation, drift, entries, tally, unknown
+from engine.calls import actions, approvals, budgets, delegation, drift, entries, gate, tally, unknown
 from engine.calls.models import Call
 from engine.protocol.errors import Refused
 from engine.protocol.outcomes import WORK_FAILED
@@ -11,7 +11,7 @@ from engine.runs import files, hooks, incidents, reports, work
 from engine.runs.models import Incident, Job
 from engine.runs.unit import Unit
 
-approval_decided, child_ended = approvals.decided, delegation.ended
+approval_decided, approval_expired, child_ended = approvals.decided, approvals.unanswered, delegation.ended
 
 
 def admit(unit: Unit, job: Job) -> bool:
@@ -20,6 +20,11 @@ def admit(unit: Unit, job: Job) -> bool:
     agent = hooks.driver(unit.run).agent_work(unit.run, job.activity)
     call = tally.last_call(unit, job)
     if unknown.holds(unit, job) or (call and unknown.stops_agents_resending(unit, job, agent, call)):
+        return False
+    if call and not call.finished:
+        if gate.puts_off(unit, job, call) or budgets.waits_for_room(unit, job, call):
+            return False
+    elif gate.is_stopped(unit, job, None):
         return False
     try:
         hooks.driver(unit.run).job_files(unit, job)

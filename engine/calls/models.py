@@ -30,6 +30,11 @@ class Call(Owned):
     idempotency_key = models.TextField(default="")
     key_window = models.DurationField(null=True)  # How long the receiver remembers that key.
     once_key = models.TextField(default="")  # A keyed digest. See `Once`.
+    shares = models.JSONField(default=dict)  # What it adds to each `Total`, by key,
+    counted = models.BooleanField(default=False)  # and whether they hold that now.
+    twin_key = models.TextField(default="")  # A keyed digest, the same for every write of this tool and arguments.
+    expires_at = models.DateTimeField(null=True)  # Of its approval.
+    kept = models.TextField(default="")  # The evidence mode that its payloads were cut down to, if any.
     arguments_digest = models.TextField(default="")
     reused = models.BooleanField(default=False)
     changed_from = models.TextField(default="")  # The tool's definition when the model read it, if it differs now.
@@ -43,6 +48,7 @@ class Call(Owned):
     completion_tokens = models.IntegerField(null=True)
     cache_read_tokens = models.IntegerField(null=True)
     reserved_usd = models.DecimalField(max_digits=30, decimal_places=12, null=True)
+    reserved_at = models.DateTimeField(null=True)  # Its cost counts towards that day, whenever it ends.
     cost_usd = models.DecimalField(max_digits=30, decimal_places=12, null=True)  # None: unpriced.
     estimated = models.BooleanField(default=False)  # Some of the cost is a worst case, for lack of usage.
     price_source = models.TextField(default="")
@@ -50,7 +56,10 @@ class Call(Owned):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["job", "attempt", "sequence"], name="one_call_per_step")]
-        indexes = [models.Index(fields=["project", "created_at"], condition=Q(kind="MODEL_CALL"), name="call_by_day")]
+        indexes = [
+            models.Index(fields=["project", "created_at"], condition=Q(kind="MODEL_CALL"), name="call_by_day"),
+            models.Index(fields=["twin_key"], condition=~Q(twin_key=""), name="call_by_twin"),
+        ]
 
     @property
     def is_write(self) -> bool:
@@ -71,6 +80,13 @@ class Once(models.Model):
 
     key = models.TextField(primary_key=True)
     call_id = models.UUIDField()
+
+
+class Total(models.Model):
+    """How much of a limit is spent or reserved, for one period and, say, one customer. Its key is a keyed digest."""
+
+    key = models.TextField(primary_key=True)
+    used = models.DecimalField(max_digits=36, decimal_places=12, default=0)
 
 
 class ToolDefinitionSeen(Row):

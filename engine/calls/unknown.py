@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from engine.calls import drift, entries, once
+from engine.calls import drift, entries, once, totals
 from engine.calls.models import Call
 from engine.protocol.wire import AgentWork, CallState, StepReport
 from engine.runs import incidents, work
@@ -91,6 +91,7 @@ def _open_conflict(unit: Unit, job: Job, call: Call) -> None:
     if unit.find(Incident, call_id=call.id, type=TOOL_OUTCOME_CONFLICT):
         return
     once.take(unit, call)
+    totals.count(unit, call, True)  # By one account or the other, it happened.
     who = f"'{call.answered_by}'" if call.answered_by else "A worker"
     said, found = ("happened", "failed") if call.state == CallState.COMPLETED else ("did not happen", "succeeded")
     message = (

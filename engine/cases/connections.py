@@ -6,10 +6,10 @@ from uuid import UUID
 from engine.access import audit, clock, library, tokens
 from engine.access.models import Principal, Token, new_id
 from engine.access.permissions import CONNECTION, May, authorize
-from engine.board.shapes import DOCUMENT_NAME
 from engine.cases import recipes, slots
 from engine.cases.models import Agent, Connection
 from engine.protocol.actions import ACTION_TOPIC, MANIFEST_DRIFT
+from engine.protocol.documents.governance import DOCUMENT_NAME
 from engine.protocol.documents.kinds import AGENT
 from engine.protocol.errors import Conflict, Denied, InvalidRequest, NotFound, Refused, Unauthenticated
 from engine.protocol.exact import Json

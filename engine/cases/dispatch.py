@@ -1,12 +1,15 @@
 """The last checks on an Action, as a Tool Worker claims it and as it asks to send it (`calls.hooks.Dispatch`)."""
 
+from engine.access import library
 from engine.board import calls, verdicts
-from engine.calls import entries, tally, unknown
+from engine.calls import approvals, entries, tally, unknown
 from engine.calls.models import Call
-from engine.cases import boards, connections, proposals
+from engine.cases import boards, connections, proposals, recipes
 from engine.cases.models import Case, Connection
 from engine.protocol import exact
 from engine.protocol.actions import ActionRequest, Review
+from engine.protocol.documents.governance import Limit
+from engine.protocol.documents.kinds import AGENT
 from engine.protocol.wire import CallState
 from engine.runs import work
 from engine.runs.models import Job, JobState, Task
@@ -40,7 +43,7 @@ def ready(unit: Unit, job: Job, call: Call) -> bool:
 
 def _reads_again(unit: Unit, job: Job, call: Call) -> bool:
     """Start each read that the decision used, unless it has run since the approval. True if any was started."""
-    approved_at = max(task.ended_at or unit.now for task in unit.find(Task, call_id=call.id))
+    approved_at = approvals.given_at(unit, call)
     origins = verdicts.judge(boards.current(unit), proposals.board_call(unit, call)).reads
     used = [proposals.call_with(unit, origin) for origin in origins]
     stale = [read for read in used if not read.is_write and (read.started_at or approved_at) < approved_at]
@@ -94,6 +97,14 @@ def objection(unit: Unit, job: Job, call: Call) -> str | None:
     else:
         return None
     return VOID.format(change) if call.state == CallState.APPROVED else f"{change}."
+
+
+def bounds(unit: Unit, call: Call) -> tuple[list[Limit], exact.Json]:
+    """Those of the Case's own recipe, and those of the Agent's live one: a limit reaches Cases that began before it."""
+    live = library.live_id(call.project_id, AGENT, unit.run.definition_key.partition("/")[0])
+    every = [limit for id in {unit.run.definition_id, live} for limit in recipes.recipe(id).limits.values()]
+    made = proposals.board_call(unit, call)
+    return [limit for limit in every if made.action in limit.action], made.bindings | made.arguments
 
 
 def request_for(unit: Unit, job: Job, call: Call) -> ActionRequest:

@@ -7,6 +7,7 @@ from engine.board import proofs, questions, view
 from engine.board.log import Clock, Rejected
 from engine.board.program import REFUSED as REFUSED_FACT
 from engine.board.values import Incomputable, as_time, clipped, to_json
+from engine.calls.gate import DENIED
 from engine.calls.models import Call
 from engine.cases import asking, boards, proposals, slots, toolbox
 from engine.cases.models import Case
@@ -52,7 +53,7 @@ def perform(unit: Unit, call: Call) -> Reply:
                 return _wait(unit, arguments.get("until"))
             case toolbox.STOP:
                 denied = bool(boards.current(unit).facts[REFUSED_FACT].rows)
-                raise Ending(proposals.DENIED if denied else GAVE_UP, f"The agent says: {arguments['reason'][:2000]}")
+                raise Ending(DENIED if denied else GAVE_UP, f"The agent says: {arguments['reason'][:2000]}")
         return _finish(unit) if call.tool_ref == FINISH else proposals.propose(unit, call.tool_ref, arguments, origin)
     except Rejected as refusal:
         return Reply(clipped(refusal.message, view.MAX_PAGE), REFUSED)

@@ -8,6 +8,7 @@ from engine.board import calls, log, proofs, verdicts
 from engine.board.board import Board
 from engine.board.values import clipped
 from engine.calls import actions, approvals, entries, once, tally
+from engine.calls.gate import DENIED, LIMIT_REACHED, MAX_TOLD
 from engine.calls.models import Call
 from engine.cases import boards, connections
 from engine.cases.models import Connection
@@ -22,7 +23,6 @@ from engine.runs.unit import Unit
 ASKED, READ = "asked", "read"  # The keys of a Job that the model proposed, and of one that the engine started.
 READ_FAILED = "READ_FAILED"
 MAX_READS, READS_AT_ONCE = 1000, 20
-MAX_TOLD = 4000
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Reply:
     error: str = ""  # A code, if the operation was refused.
 
 
-DENIED, REFUSED = "DENIED", "REFUSED"
+REFUSED = "REFUSED"
 
 
 def board_call(unit: Unit, call: Call) -> log.Call:
@@ -58,21 +58,14 @@ def propose(unit: Unit, action: str, arguments: Json, origin: str) -> Reply:
     board = boards.current(unit)
     call = calls.resolve(board, action, arguments)
     verdict = verdicts.judge(board, call)
-    reasons = [line for each in verdict.clauses for line in (f"{each.clause}: {each.text}", *proofs.lines(each.proof))]
     if verdict.decision == "deny":
         boards.append(unit, verdict.refusals(action, origin))
         unit.record("ACTION_DENIED", action, clauses=[each.clause for each in verdict.clauses])
-        return Reply(clipped("\n".join(["The Constitution denies this call.", *reasons]), MAX_TOLD), DENIED)
-    if verdict.decision == "evidence_missing":
-        missing = [*(f"Missing: {each.text}." for each in verdict.missing), *verdict.faults]
-        return Reply(clipped("\n".join(["This call cannot be judged yet.", *missing, *reasons]), MAX_TOLD), REFUSED)
-    why = {"when": calls.explain_call(board, call), "claims": verdict.claims}
-    reviews = [
-        approvals.Review(
-            action, each.reviewers, grounds={"clause": each.clause, "text": each.text, "proof": each.proof} | why
-        )
-        for each in verdict.clauses
-    ]
+    if objection := verdict.objection():
+        return Reply(clipped(objection, MAX_TOLD), DENIED if verdict.decision == "deny" else REFUSED)
+    reviews = approvals.by_clauses(
+        action, board.recipe, verdict, when=calls.explain_call(board, call), claims=verdict.claims
+    )
     open_job(unit, ASKED, call, {"now": verdict.now, "decision": decision(board, call, verdict)}, reviews)
     return Reply("")
 
@@ -89,6 +82,7 @@ def open_job(unit: Unit, key: str, call: log.Call, judged: Json, reviews: list[a
         "bindings": call.bindings,
         "source": spec.source,
         "purpose": spec.description,
+        "revision": case.revision,
     }
     job = actions.open_job(
         unit,
@@ -135,6 +129,9 @@ def take_result(unit: Unit, job: Job, call: Call) -> Reply:
         refusal = log.Refusal(origin=origin, action=call.activity, clause=result["clause"], reason=result["comment"])
         boards.append(unit, [refusal])
         return Reply(f"A person rejected this call, so it was not made. They said: {result['comment']}", DENIED)
+    if call.error_type == LIMIT_REACHED:
+        boards.append(unit, [log.Refusal(origin=origin, action=call.activity, clause=None, reason=said)])
+        return Reply(said, DENIED)
     if call.state == CallState.COMPLETED and not said:
         cut = bool(result.get("truncated"))
         boards.append(

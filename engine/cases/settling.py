@@ -5,11 +5,12 @@ Worker, from a person or late, and no path can forget to tell the board.
 """
 
 from engine.calls import actions, entries, tally, unknown
+from engine.calls.gate import DENIED
 from engine.calls.models import Call
 from engine.cases import boards, operations, proposals, toolbox
 from engine.cases.models import Case
 from engine.cases.operations import NO_PROGRESS, Ending
-from engine.cases.proposals import DENIED, Reply
+from engine.cases.proposals import Reply
 from engine.protocol.wire import CASE_TOPIC, CallKind, CallState
 from engine.providers.directory import Directory
 from engine.runs import work

@@ -13,7 +13,7 @@ from engine.apl.transition import EXPRESSION_FAILED, Allowance, Transition
 from engine.apl.variables import input_faults
 from engine.forms import answers
 from engine.processes import triggers, versions
-from engine.protocol import config, exact
+from engine.protocol import config, exact, redaction
 from engine.protocol.documents.kinds import AGENT, CASE, PROCESS
 from engine.protocol.errors import ExpressionFailed, InvalidRequest
 from engine.protocol.exact import Json
@@ -118,6 +118,7 @@ def positions(run: Run) -> dict[str, Node]:
 
 def job_variables(unit: Unit, job: Job) -> Json:
     node = node_at(unit.run, job.activity)
+    _note_sensitive(unit)  # An operator may have set one.
     return node.resolve_inputs(unit.variables) if isinstance(node, Agent) else unit.variables
 
 
@@ -137,8 +138,17 @@ def resume(unit: Unit, key: str, outcome: Outcome) -> bool:
     return step.handled
 
 
+def _note_sensitive(unit: Unit) -> None:
+    """A value must still be found in the payloads after its variable has changed."""
+    if names := versions.definition(unit.run.definition_id).sensitive:
+        known = set(unit.payloads.open(unit.run.sensitive) or [])
+        if new := redaction.texts_in([unit.variables.get(name) for name in names]) - known:
+            unit.run.sensitive = unit.payloads.seal(sorted(known | new))
+
+
 def _apply(unit: Unit, step: Transition) -> None:
     unit.run.state, unit.variables = step.state, step.variables
+    _note_sensitive(unit)
     for change in step.changes:
         match change:
             case changes.Record(event, node, details):

@@ -1,7 +1,7 @@
 """A process's version, joined with the tool servers, forms and processes that were frozen into it."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from uuid import UUID
 
 from engine.access import library
@@ -21,6 +21,10 @@ class Definition:
     version: Version
     process: Process
     agents: dict[str, AgentWork]  # By node.
+
+    @cached_property
+    def sensitive(self) -> frozenset[str]:
+        return frozenset(variable.name for variable in self.process.metadata.variables or [] if variable.sensitive)
 
     def form(self, key: str) -> Form | None:
         frozen = self.version.frozen.get(FORM, {}).get(key)

@@ -64,7 +64,7 @@ def loads(text: str | bytes) -> Any:
     return _trusted.decode(text if isinstance(text, str) else text.decode())
 
 
-def parse(source: str | bytes) -> Any:
+def parse(source: str | bytes, depth: int = MAX_DEPTH) -> Any:
     """Read JSON from outside, refusing what is ambiguous or too large to work with."""
     try:
         text = source if isinstance(source, str) else source.decode("utf-8-sig")
@@ -76,7 +76,7 @@ def parse(source: str | bytes) -> Any:
         raise InvalidJson(f"line {error.lineno}, column {error.colno}: {cause}") from None
     except RecursionError:
         raise InvalidJson(_TOO_DEEP) from None
-    _check_depth(value)
+    _check_depth(value, depth)
     return value
 
 
@@ -100,9 +100,9 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> Json:
     return members
 
 
-def _check_depth(value: Any) -> None:
+def _check_depth(value: Any, depth: int) -> None:
     level = [value]
-    for _ in range(MAX_DEPTH + 1):
+    for _ in range(depth + 1):
         containers = [each for each in level if isinstance(each, dict | list)]
         if not containers:
             return

@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db import InterfaceError, OperationalError
 
 from engine.access.clock import Now
-from engine.runs.models import Child, Job, Timer
+from engine.access.models import Row
 
 log = logging.getLogger(__name__)
 
@@ -17,9 +17,9 @@ POSTPONEMENT = timedelta(minutes=1)
 
 
 class Unworkable(Exception):
-    def __init__(self, model: type[Job | Timer | Child], row_id: UUID) -> None:
+    def __init__(self, model: type[Row], row_id: UUID, time: str = "due_at") -> None:
         super().__init__(f"{model.__name__} {row_id}")
-        self.model, self.row_id = model, row_id
+        self.model, self.row_id, self.time = model, row_id, time
 
 
 @contextmanager
@@ -31,7 +31,8 @@ def postponing() -> Iterator[None]:
         if isinstance(fault.__cause__, OperationalError | InterfaceError):
             raise fault.__cause__ from None
         log.exception("%s is postponed, because taking it failed", fault)
-        fault.model._default_manager.filter(id=fault.row_id, due_at__lte=Now()).update(due_at=Now() + POSTPONEMENT)
+        row = fault.model._default_manager.filter(id=fault.row_id, **{f"{fault.time}__lte": Now()})
+        row.update(**{fault.time: Now() + POSTPONEMENT})
 
 
 @contextmanager

@@ -122,6 +122,10 @@ def _resolve(unit: Unit, name: str, reference: Any) -> ResolvedFile:
     )
 
 
+def remove_content(file: File) -> None:
+    default_storage.delete(_path(file.run_id, file.id))
+
+
 def forget_abandoned() -> None:
     old = File.objects.filter(attached=False, created_at__lt=clock.Now() - PENDING_LIFETIME)
     # A file that one person has signed for waits as long as its Task does.
@@ -130,4 +134,4 @@ def forget_abandoned() -> None:
             rows.lock_run(file.run_id)
             gone = old.filter(id=file.id).delete()[0]
         if gone:
-            default_storage.delete(_path(file.run_id, file.id))
+            remove_content(file)

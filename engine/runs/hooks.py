@@ -1,5 +1,6 @@
 """How the kernel reaches the layers above it. `rulith.apps` fills these in."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 from engine.protocol.exact import Json
@@ -62,6 +63,8 @@ class Journal(Protocol):
 
     def approval_decided(self, unit: Unit, task: Task, comment: str | None) -> None: ...
 
+    def approval_expired(self, unit: Unit, task: Task) -> None: ...
+
     def child_ended(self, unit: Unit, child: Child, result: ChildResult) -> None: ...
 
     def answer(self, unit: Unit, incident: Incident, retry: "Retry") -> str:
@@ -70,6 +73,7 @@ class Journal(Protocol):
 
 drivers: dict[str, Driver] = {}
 journal: Journal
+sweep_ended: Callable[[], int]  # Signs receipts and applies retention, and says how many Runs were due.
 
 
 def driver(run: Run) -> Driver:

@@ -7,7 +7,7 @@ from engine.access.models import Principal
 from engine.access.permissions import May
 from engine.protocol.errors import LeaseExpired, LeaseNotOwned, Refused
 from engine.protocol.wire import MAX_MILLISECONDS, Fetch, Lease, LockedJob
-from engine.runs import hooks, work
+from engine.runs import hooks, stops, work
 from engine.runs.faults import Unworkable, postponing
 from engine.runs.models import Job, JobState
 from engine.runs.unit import Unit, command
@@ -67,11 +67,11 @@ def lease_out(unit: Unit, job: Job, fetch: Fetch) -> LockedJob | None:
 def _lease_out(unit: Unit, job: Job, fetch: Fetch) -> LockedJob | None:
     if job.state == JobState.LOCKED:
         expire(unit, job)
-    if job.state != JobState.OPEN or (job.tally is not None and not hooks.journal.admit(unit, job)):
+    if job.state != JobState.OPEN or not _admit(unit, job):
         return None
     ends_at = unit.now + timedelta(milliseconds=fetch.lock_duration)
     job.state, job.due_at, job.lease = JobState.LOCKED, ends_at, job.lease + 1
-    job.worker_id, job.holder_id = fetch.worker_id, unit.tx.actor.id
+    job.worker_id, job.holder_id, job.held = fetch.worker_id, unit.tx.actor.id, ""
     unit.record("EXTERNAL_TASK_LOCKED", job.activity, jobId=str(job.id), workerId=job.worker_id, lease=job.lease)
     locked = LockedJob(
         id=job.id,
@@ -88,6 +88,16 @@ def _lease_out(unit: Unit, job: Job, fetch: Fetch) -> LockedJob | None:
     if job.tally is not None:
         hooks.journal.brief(unit, job, locked)
     return locked
+
+
+def _admit(unit: Unit, job: Job) -> bool:
+    if job.tally is not None:
+        return hooks.journal.admit(unit, job)
+    # Without the lock, the write itself fails if a switch is thrown.
+    if unit.tx.locking and (stop := stops.covering(unit.run)):
+        work.hold(unit, job, stop.sentence)
+        return False
+    return True
 
 
 def expire(unit: Unit, job: Job) -> None:

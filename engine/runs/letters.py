@@ -16,7 +16,7 @@ from engine.access.models import Principal
 from engine.access.permissions import ENGINE, May, authorize
 from engine.protocol import exact
 from engine.protocol.outcomes import Received
-from engine.runs import hooks
+from engine.runs import hooks, starts
 from engine.runs.faults import skipping
 from engine.runs.models import Letter, Status, Subscription
 from engine.runs.unit import Unit, command
@@ -47,6 +47,7 @@ def send(
     authorize(actor, May.CONTROL, project_id)
     letter = Letter(address=_address(project_id, name, correlation_key), is_signal=correlation_key is None)
     letter.sender, letter.expires_at = actor.name, clock.now() + time_to_live
+    letter.business_digest = starts.business_digest(project_id, correlation_key) if correlation_key else ""
     letter.variables = sealing.seal(exact.dumps(variables).encode(), letter.id.bytes)
     letter.save(force_insert=True)
     transaction.on_commit(partial(deliver, letter.address), robust=True)  # Only sooner: the sweeper would too.

@@ -33,6 +33,10 @@ class Payloads:
     def open_bytes(self, sealed: bytes | memoryview) -> bytes:
         return sealing.unseal(sealed, self._context, self._cipher)
 
+    def salt(self, name: str) -> str:
+        """For one entry of a receipt. Giving it out opens that entry's digest, and no other."""
+        return self.digest(["salt", name])[:32]
+
     def digest(self, value: Any) -> str:
         """Keyed, because a plain hash of a short value is the value to anyone who can guess."""
         return hmac.digest(self._digest_key, exact.canonical(value), "sha256").hex()

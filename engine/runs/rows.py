@@ -17,7 +17,7 @@ from django.db import DEFAULT_DB_ALIAS, connections, models
 from psycopg import RawCursor
 
 from engine.access.clock import NOW
-from engine.runs.models import Event, Job, Run
+from engine.runs.models import Event, Job, Run, Stop
 
 M = TypeVar("M", bound=models.Model)
 Values = tuple[Any, ...]
@@ -144,6 +144,10 @@ def _write_sql(shape: tuple[Shape, ...], checked: bool) -> str:
     # Every other write waits on the first, so the Run is locked before its rows, and they stand or fall with it.
     after_first = "EXISTS (SELECT FROM w0)"
     unchanged = f"revision = $3 AND {NOW} - $4::timestamptz BETWEEN '-{CLOCK_TOLERANCE}' AND '{CLOCK_TOLERANCE}'"
+    # With a stop switch thrown, the command runs again under the lock, and there it looks at them.
+    unchanged += (
+        f" AND NOT EXISTS (SELECT FROM {Stop._meta.db_table} s WHERE s.project_id = {table(Run).name}.project_id)"
+    )
     writes: list[str] = []
     for model, places in shape:
         layout = table(model)

@@ -14,12 +14,12 @@ from engine.runs.unit import Command, Unit
 MAX_BUSINESS_KEY = 255
 
 
-def _digest(project_id: UUID, business_key: str) -> str:
+def business_digest(project_id: UUID, business_key: str) -> str:
     return sealing.keyed_digest("business key", project_id, business_key.strip())
 
 
 def with_business_key(project_id: UUID, business_key: str) -> Q:
-    return Q(business_digest=_digest(project_id, business_key))
+    return Q(business_digest=business_digest(project_id, business_key))
 
 
 def create(tx: Command, run: Run, business_key: str | None) -> Unit:
@@ -37,7 +37,7 @@ def create(tx: Command, run: Run, business_key: str | None) -> Unit:
 def _reserve(run: Run, business_key: str) -> None:
     if len(business_key) > MAX_BUSINESS_KEY or not business_key.isprintable():
         raise InvalidRequest(f"A business key is one line of up to {MAX_BUSINESS_KEY} characters.")
-    run.business_digest = _digest(run.project_id, business_key)
+    run.business_digest = business_digest(run.project_id, business_key)
     rows.lock_name(run.business_digest)  # A twin waits here, and then finds this Run.
     twins = Run.objects.filter(
         business_digest=run.business_digest, driver=run.driver, definition_key=run.definition_key

@@ -13,12 +13,12 @@ from django.db.models import QuerySet
 from engine.access.clock import Now
 from engine.access.permissions import ENGINE, May
 from engine.protocol.outcomes import TimerFired
-from engine.runs import children, files, hooks, leases, letters, outbox
+from engine.runs import children, files, hooks, leases, letters, outbox, tasks
 from engine.runs.faults import Unworkable, postponing
-from engine.runs.models import UNFINISHED_JOB, Child, Job, JobState, Reply, Status, Timer
+from engine.runs.models import OPEN_TASK, UNFINISHED_JOB, Child, Job, JobState, Reply, Status, Task, Timer
 from engine.runs.unit import Unit, command
 
-D = TypeVar("D", Job, Timer, Child)
+D = TypeVar("D", Job, Timer, Child, Task)
 
 BATCH = 200
 REPLY_LIFETIME = timedelta(hours=24)
@@ -32,6 +32,8 @@ def sweep() -> int:
         + letters.deliver()
         + _each_due(Child.objects.exclude(run__status=Status.SUSPENDED), _attend)
         + _each_due(Timer.objects.filter(run__status=Status.ACTIVE), _fire)
+        + _each_due(Task.objects.filter(status__in=OPEN_TASK, run__status=Status.ACTIVE), tasks.wake, "wakes_at")
+        + hooks.sweep_ended()
         + sum(driver.sweep() for driver in hooks.drivers.values())
         + outbox.publish()
     )
@@ -43,19 +45,19 @@ def tidy() -> None:
     files.forget_abandoned()
 
 
-def _each_due(rows: QuerySet[D], act: Callable[[Unit, D], None]) -> int:
+def _each_due(rows: QuerySet[D], act: Callable[[Unit, D], None], time: str = "due_at") -> int:
     due: list[tuple[UUID, object]] = list(
-        rows.filter(due_at__lte=Now()).order_by("due_at").values_list("id", "due_at")[:BATCH]
+        rows.filter(**{f"{time}__lte": Now()}).order_by(time).values_list("id", time)[:BATCH]
     )
     for row_id, due_at in due:
         with postponing():
             try:
                 with command(ENGINE, May.OPERATE) as tx:
                     unit, row = tx.lock_owner(rows.model, row_id)
-                    if row.due_at == due_at:
+                    if getattr(row, time) == due_at:
                         act(unit, row)
             except Exception as error:
-                raise Unworkable(rows.model, row_id) from error
+                raise Unworkable(rows.model, row_id, time) from error
     return len(due)
 
 

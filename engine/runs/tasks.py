@@ -17,13 +17,14 @@ from engine.runs.models import File, Task, TaskStatus
 from engine.runs.unit import Unit, command
 
 MAX_COMMENT = 4000
+APPROVE, REJECT = "approve", "reject"
 
 
 def visible_to(actor: Principal, project_id: UUID) -> QuerySet[Task]:
     """The Tasks that are, or were, this person's to do."""
     authorize(actor, May.READ_TASKS, project_id)
     mine = Q(groups__has_any_keys=sorted(task_groups(actor, project_id))) | Q(assignee=actor)
-    return Task.objects.filter(mine, project_id=project_id).select_related("run", "assignee")
+    return Task.objects.filter(mine, project_id=project_id, run__erased_at=None).select_related("run", "assignee")
 
 
 def get(actor: Principal, project_id: UUID, task_id: UUID) -> Task:
@@ -40,7 +41,9 @@ def obstacle(actor: Principal, task: Task) -> Refused | None:
     if task_groups(actor, task.project_id).isdisjoint(task.groups) or not allowed(actor, May.DO_TASKS, task.project_id):
         return Denied(f"This task is for {' or '.join(task.groups)}, and '{actor.name}' is not a member.")
     if task.status == TaskStatus.CANCELLED:
-        return WorkRetired("This task was withdrawn, because its step timed out or its instance ended.")
+        return WorkRetired("This task was withdrawn, because it expired, its step timed out or its instance ended.")
+    if task.is_open and actor.name in task.barred:
+        return Denied(f"'{actor.name}' started this Run or gave it input, so somebody else must decide.")
     if task.is_open and actor.name in task.signers:
         return Denied(f"'{actor.name}' has signed already. This task needs {task.signatures} different people.")
     if task.assignee_id is None or (task.is_open and task.assignee_id == actor.id):
@@ -58,6 +61,8 @@ def acting_on(actor: Principal, project_id: UUID, task_id: UUID) -> Iterator[tup
         if refusal := obstacle(actor, task):
             raise refusal
         unit.require_active()
+        if task.expires_at and task.expires_at <= unit.now:
+            raise WorkRetired("This approval has expired. The agent is told, and may ask again.")
         yield unit, task
 
 
@@ -90,7 +95,8 @@ def finish(
         audit.record(actor, "TASK_DECIDED", project_id, task.run_id, task=task.id, outcome=outcome)
         if comment or not task.signers[1:]:
             task.comment = unit.payloads.seal(comment)
-        if len(task.signers) < task.signatures:
+        vetoed = task.kind == Task.Kind.TOOL_APPROVAL and outcome == REJECT  # A no needs no quorum.
+        if len(task.signers) < task.signatures and not vetoed:
             task.status, task.assignee_id, task.answer = TaskStatus.AVAILABLE, None, unit.payloads.seal(answer)
             unit.record("TASK_SIGNED", task.activity, taskId=str(task.id), outcome=outcome)
             return False
@@ -148,3 +154,13 @@ def fail(actor: Principal, project_id: UUID, task_id: UUID) -> None:
 
 def _close(unit: Unit, task: Task, status: TaskStatus) -> None:
     task.status, task.assignee_id, task.ended_at = status, unit.tx.actor.id, unit.now
+
+
+def wake(unit: Unit, task: Task) -> None:
+    """The sweeper's command for a Task whose alarm is due."""
+    if task.is_open and task.expires_at and task.expires_at <= unit.now:
+        hooks.journal.approval_expired(unit, task)
+    elif task.is_open:
+        task.reminders += 1
+        unit.record("TASK_REMINDED", task.activity, taskId=str(task.id))
+        work.set_alarm(unit, task)

@@ -20,7 +20,7 @@ from uuid import UUID
 
 from django.db import InterfaceError, OperationalError, transaction
 
-from engine.access.models import Principal, Row
+from engine.access.models import Principal, Project, Row
 from engine.access.permissions import ENGINE, May, authorize
 from engine.protocol.errors import SUSPENDED, NotFound, Refused
 from engine.protocol.exact import Json
@@ -68,9 +68,10 @@ class _NeedsLock(BaseException):
 
 class Command:
     def __init__(self, actor: Principal, project_id: UUID | None, *, locking: bool = True) -> None:
-        self.actor, self._locking = actor, locking
+        self.actor, self.locking = actor, locking
         self.project_id = project_id
         self.units: dict[UUID, Unit] = {}
+        self.projects: dict[UUID, Project] = {}
 
     def create(self, run: Run) -> "Unit":
         self.require_lock()
@@ -82,7 +83,7 @@ class Command:
 
     def require_lock(self) -> None:
         """For whatever reaches beyond one Run and its rows. See `on_leased_job`."""
-        if not self._locking:
+        if not self.locking:
             raise _NeedsLock
 
     def lock(self, run_id: UUID) -> "Unit":
@@ -106,6 +107,10 @@ class Command:
         """Skips any Job whose Run another command holds."""
         due = rows.lock_due_jobs(topic, count, self.project_id, model_names)
         return [(unit := self._unit(run, now), unit.track(job)) for now, run, job in due]
+
+    def adopt(self, run: Run) -> "Unit":
+        """A Run that the caller has just locked with a query of its own."""
+        return self._unit(run, next(iter(self.units.values())).now if self.units else rows.now())
 
     def _unit(self, run: Run, now: datetime) -> "Unit":
         if run.id not in self.units:
@@ -167,6 +172,12 @@ class Unit:
         self._variables: Json | None = None
         self.wakes_sweeper = False
 
+    @property
+    def project(self) -> Project:
+        if self.run.project_id not in self.tx.projects:
+            [self.tx.projects[self.run.project_id]] = rows.find(Project, {"id": self.run.project_id})
+        return self.tx.projects[self.run.project_id]
+
     @cached_property
     def payloads(self) -> payloads.Payloads:
         return payloads.Payloads(self.run)
@@ -196,6 +207,8 @@ class Unit:
 
     def record(self, event: str, activity: str = "", /, **details: Any) -> None:
         self.run.events += 1
+        if self.run.ended_at:
+            self.run.due_at = self.now  # Its receipt must take this in.
         place = {"number": self.run.events, "position": None if event in UNPUBLISHED else 0}
         self._events.append({**place, "type": event, "activity": activity, "details": details})
 
@@ -216,6 +229,10 @@ class Unit:
             self._rows[key] = row
             self._saved[key] = rows.table(type(row)).values(row)
         return cast(R, self._rows[key])
+
+    def forget_rows(self) -> None:
+        """For a command that goes on to rewrite them in bulk."""
+        self._rows = {_key(self.run): self.run}
 
     def touched(self, model: type[W]) -> list[W]:
         return [row for row in self._rows.values() if isinstance(row, model)]

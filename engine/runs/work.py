@@ -20,6 +20,7 @@ from engine.runs.models import (
 )
 from engine.runs.unit import Unit
 
+MAX_REMINDERS = 10
 _UNCLOSED = [state for state in Child.State if state != Child.State.CLOSED]
 
 
@@ -48,9 +49,17 @@ def look_again(unit: Unit, job: Job) -> None:
     reopen(unit, job, min(30, max(0.25, (unit.now - job.created_at).total_seconds() / 20)) * 1000)
 
 
+def hold(unit: Unit, job: Job, why: str) -> None:
+    """Keep a Job from its workers, ending any lease. It costs no attempt."""
+    if not job.held:
+        unit.record("EXTERNAL_TASK_HELD", job.activity, jobId=str(job.id))
+    job.held = why
+    look_again(unit, job)
+
+
 def park(job: Job, state: JobState) -> None:
     """Take the Job out of the queue, ending any lease."""
-    job.state, job.due_at = state, None
+    job.state, job.due_at, job.held = state, None, ""
 
 
 def retire(unit: Unit, job: Job, state: JobState) -> None:
@@ -64,8 +73,15 @@ def open_task(
 ) -> Task:
     names = [group_name(group) for group in groups]
     task = unit.add(Task, key, activity, name=name, groups=names, due_at=due_in and unit.now + due_in, **fields)
+    set_alarm(unit, task)
     unit.record("TASK_CREATED", activity, taskId=str(task.id), kind=task.kind, candidateGroups=names)
     return task
+
+
+def set_alarm(unit: Unit, task: Task) -> None:
+    every = unit.project.remind_every_seconds if task.reminders < MAX_REMINDERS else None
+    reminder = unit.now + timedelta(seconds=every) if every else None
+    task.wakes_at = min(filter(None, [reminder, task.expires_at]), default=None)
 
 
 def cancel_task(unit: Unit, task: Task) -> None:

@@ -47,6 +47,15 @@ def validate(actor: Principal, project_id: UUID, source: str | bytes) -> documen
     return document
 
 
+def require_valid(document: documents.Document, *, strict: bool = False) -> list[exact.Json]:
+    """Returns its warnings."""
+    issues = [problem.to_wire() for problem in document.problems]
+    if blocking := [problem for problem in document.problems if strict or problem.severity == "ERROR"]:
+        first, more = blocking[0], f" ({len(blocking) - 1} more problems.)" if len(blocking) > 1 else ""
+        raise InvalidDocument(f"Line {first.line}: {first.cause} {first.remedy}{more}", issues=issues)
+    return issues
+
+
 def deploy(
     actor: Principal,
     project_id: UUID,
@@ -62,10 +71,7 @@ def deploy(
     with transaction.atomic():
         _lock(project_id)
         frozen = _check(project_id, document)
-        issues = [problem.to_wire() for problem in document.problems]
-        if blocking := [problem for problem in document.problems if strict or problem.severity == "ERROR"]:
-            first, more = blocking[0], f" ({len(blocking) - 1} more problems.)" if len(blocking) > 1 else ""
-            raise InvalidDocument(f"Line {first.line}: {first.cause} {first.remedy}{more}", issues=issues)
+        issues = require_valid(document, strict=strict)
         new = Version(project_id=project_id, kind=document.kind, key=document.key, source=document.source)
         new.name = getattr(document.definition, "name", document.key)
         new.description = exact.printable(document.definition.description)

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from engine.apl.forms import FORM_KEY, check_form
 from engine.apl.process import Process, check_process
-from engine.apl.tool_servers import check_tool_server
 from engine.board.agent import check_agent
 from engine.board.capability import check_capability
+from engine.calls.tool_rules import check_whole
 from engine.protocol.documents import yaml_text
 from engine.protocol.documents.checking import Checker, Surroundings
 from engine.protocol.documents.kinds import AGENT, CAPABILITY, FORM, PROCESS, TOOL_SERVER
@@ -21,7 +21,7 @@ K = TypeVar("K")
 
 # In the order of deployment: a document refers only to its own kind, or to one above it.
 CHECKS: dict[str, Callable[[Checker], Any]] = {
-    TOOL_SERVER: check_tool_server,
+    TOOL_SERVER: check_whole,
     FORM: check_form,
     CAPABILITY: check_capability,
     AGENT: check_agent,

@@ -22,7 +22,9 @@ from engine.runs import hooks, workers
 from engine.runs.models import OPEN_TASK, Child, Incident, Job, JobState, Run, Status, Subscription, Task, Timer
 from engine.runs.payloads import Payloads
 
-Kind = Literal["SUSPENDED", "INCIDENT", "PERSON", "KEY", "NO_WORKER", "DELAY", "QUEUE", "WORKING", "EVENT", "CHILD"]
+Kind = Literal[
+    "SUSPENDED", "INCIDENT", "PERSON", "KEY", "NO_WORKER", "DELAY", "QUEUE", "WORKING", "EVENT", "CHILD", "HELD"
+]
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,8 @@ def _events(run: Run) -> list[Wait]:
 def _why(run: Run, job: Job, payloads: Payloads) -> tuple[Kind, str]:
     if job.state == JobState.LOCKED:
         return "WORKING", f"The worker {job.worker_id} is on it."
+    if job.held:
+        return "HELD", job.held
     connection = connections.of_topic(job.topic) if actions.is_action(job) else None
     if connection and (held := _why_no_action(job, connection)):
         return held

@@ -13,12 +13,13 @@ from django.db.models import Exists, OuterRef
 
 from engine.access import audit, clock, sealing
 from engine.access.models import Principal
-from engine.access.permissions import May, authorize
+from engine.access.permissions import May, authorize, group_name
 from engine.apl.tool_servers import CREDENTIAL_NAME, url_fault
 from engine.protocol import config, exact, signatures
 from engine.protocol.errors import InvalidRequest
 from engine.runs import outbox
 from engine.runs.models import Event, Webhook
+from engine.service import notifications
 from engine.service.local import borrowed_connection
 
 MAX_WEBHOOKS = 20
@@ -30,24 +31,45 @@ LEASE, LONGEST_PAUSE = timedelta(seconds=60), timedelta(minutes=15)
 def save(actor: Principal, project_id: UUID, name: str, url: str, types: list[str]) -> str | None:
     """A new webhook starts with the next event, and its secret is returned this once. A changed one keeps both."""
     authorize(actor, May.MANAGE, project_id)
-    if not re.fullmatch(CREDENTIAL_NAME.pattern, name):
-        raise InvalidRequest(f"A webhook cannot be called {name[:80]!r}. {CREDENTIAL_NAME.remedy}")
     if fault := url_fault(url, config.flag("TOOLS_ALLOW_INSECURE_HTTP", False)):
         raise InvalidRequest(" ".join(fault))
-    saved = Webhook.objects.filter(project_id=project_id)
-    fields = {"url": url, "types": [each.upper() for each in types], "due_at": clock.now(), "failures": 0, "error": ""}
-    if saved.filter(name=name).update(**fields):
-        return None
-    if saved.count() >= MAX_WEBHOOKS:
-        raise InvalidRequest(f"A project has up to {MAX_WEBHOOKS} webhooks. Delete one first.")
-    outbox.publish()
-    webhook, secret = (
-        Webhook(project_id=project_id, name=name, position=outbox.latest(), **fields),
-        signatures.new_secret(),
-    )
-    webhook.sealed_secret = sealing.seal(secret.encode(), webhook.id.bytes)
-    webhook.save(force_insert=True)
+    webhook = _receiver(project_id, name, url, [each.upper() for each in types], None)
+    secret = None if webhook.sealed_secret else signatures.new_secret()
+    if secret:
+        webhook.sealed_secret = sealing.seal(secret.encode(), webhook.id.bytes)
+    webhook.save()
     return secret
+
+
+@audit.audited("NOTIFICATION_SAVED", "name", "groups", "incidents")
+def save_for_people(
+    actor: Principal, project_id: UUID, name: str, address: str, groups: list[str], tasks: bool, incidents: bool
+) -> None:
+    """The address may hold a password, so it is never shown again. With no groups, every Task is told of."""
+    authorize(actor, May.MANAGE, project_id)
+    types = [*(notifications.TASK_EVENTS if tasks else []), *([notifications.INCIDENT_EVENT] if incidents else [])]
+    if not types:
+        raise InvalidRequest("Choose tasks, incidents or both.")
+    webhook = _receiver(
+        project_id, name, notifications.check(address := address.strip()), types, [*map(group_name, groups)]
+    )
+    webhook.sealed_secret = sealing.seal(address.encode(), webhook.id.bytes)
+    webhook.save()
+
+
+def _receiver(project_id: UUID, name: str, url: str, types: list[str], audience: list[str] | None) -> Webhook:
+    if not re.fullmatch(CREDENTIAL_NAME.pattern, name):
+        raise InvalidRequest(f"It cannot be called {name[:80]!r}. {CREDENTIAL_NAME.remedy}")
+    saved = Webhook.objects.filter(project_id=project_id)
+    if (webhook := saved.select_for_update().filter(name=name).first()) is None:
+        if saved.count() >= MAX_WEBHOOKS:
+            raise InvalidRequest(f"A project has up to {MAX_WEBHOOKS} webhooks and notifications. Delete one first.")
+        outbox.publish()
+        webhook = Webhook(project_id=project_id, name=name, position=outbox.latest(), audience=audience)
+    if (webhook.audience is None) != (audience is None):
+        raise InvalidRequest(f"A webhook and a notification cannot both be called '{name}'.")
+    vars(webhook).update(url=url, types=types, audience=audience, due_at=clock.now(), failures=0, error="")
+    return webhook
 
 
 @audit.audited("WEBHOOK_DELETED", "name")
@@ -88,6 +110,8 @@ def send(webhook: Webhook) -> None:
 
 def _post(client: httpx.Client, webhook: Webhook, event: exact.Json) -> str | None:
     body, secret = exact.dumps(event).encode(), sealing.unseal(webhook.sealed_secret, webhook.id.bytes).decode()
+    if webhook.audience is not None:
+        return notifications.tell(secret, webhook.audience, event)
     with borrowed_connection():
         headers = signatures.headers(secret, event["id"], clock.now(), body)
     headers |= {"Content-Type": "application/json", "X-Abada-Event-Id": event["id"]}

@@ -9,7 +9,7 @@ import typer
 from engine.protocol.config import BadSetting
 from engine.protocol.errors import EngineUnavailable, Refused
 from rulith import folder
-from rulith.cli import access, board, cases, documents, serving, starting, tools, upkeep
+from rulith.cli import access, board, cases, documents, governance, receipts, serving, starting, tools, upkeep
 from rulith.startup import tune_collector
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ for command in (
     serving.up,
     documents.validate,
     documents.deploy,
+    documents.export,
     documents.schema,
     board.board,
     board.backtest,
@@ -29,6 +30,12 @@ for command in (
     serving.agent_worker,
     serving.task_worker,
     tools.tool_worker,
+    governance.stop,
+    governance.policy,
+    governance.notify,
+    governance.erase,
+    receipts.receipt,
+    receipts.verify,
     access.sign_in,
     serving.web,
     serving.sweeper,

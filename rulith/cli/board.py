@@ -13,7 +13,7 @@ import typer
 from engine.protocol import exact
 from engine.protocol.errors import InvalidRequest
 from rulith.cli.documents import AsJson
-from rulith.cli.files import say
+from rulith.cli.files import print_problems, say
 
 if TYPE_CHECKING:
     from engine.board.backtest import Judged
@@ -86,14 +86,22 @@ def _print_case(board: "Board") -> None:
 
 
 def backtest(
-    capability: Annotated[Path, typer.Argument(help="The Capability whose Constitution is tried.")],
-    transcripts: Annotated[Path, typer.Option(help="JSON lines of {id, messages}, in OpenAI chat format.")],
+    capability: Annotated[Path, typer.Argument(help="A Capability. On stored Runs, also an Agent or a tool server.")],
+    transcripts: Annotated[
+        Path | None, typer.Option(help="JSON lines of {id, messages}, in OpenAI chat format.")
+    ] = None,
+    days: Annotated[int, typer.Option(help="Without --transcripts: how far back the server's Runs are tried.")] = 30,
     facts: Facts = None,
     now: Now = "",
     failure: Annotated[str, typer.Option(metavar="REGEX", help="How the result of a failed call starts.")] = "",
     as_json: AsJson = False,
 ) -> None:
-    """Say what the Constitution would have said to each write in recorded conversations, and why."""
+    """Say what the Constitution would have said to each write, in the server's Runs or in recorded conversations."""
+    if transcripts is None:
+        if facts or now or failure:
+            raise InvalidRequest("--facts, --now and --failure go with --transcripts. Stored Runs have their own.")
+        _backtest_stored(capability, days, as_json)
+        return
     from engine.board.backtest import FAILURE, Backtest
     from engine.board.transcripts import recorded_calls
     from rulith.cli import board_files
@@ -116,6 +124,28 @@ def backtest(
         if counts or counts is decisions:
             listed = ", ".join(f"{name} {count}" for name, count in counts.most_common())
             say(f"{title}: {listed or 'none'}.", sys.stderr if as_json else None)
+
+
+def _backtest_stored(path: Path, days: int, as_json: bool) -> None:
+    from engine.protocol.errors import InvalidDocument
+    from rulith.cli import connecting, documents
+
+    try:
+        report = connecting.api().json(
+            "POST", "/backtests", {"source": documents.source_of(path), "days": days}, timeout=300
+        )
+    except InvalidDocument as refusal:
+        print_problems(path, refusal.details["issues"])
+        raise typer.Exit(1) from None
+    if as_json:
+        print(exact.readable(report, 2))
+        return
+    for each in report["changed"]:
+        call = f"{each['action']} {exact.readable(each['arguments']) if each['arguments'] else ''}".strip()
+        because = f" ({', '.join(each['because'])})" if each["because"] else ""
+        say(f"{each['processInstanceId']}: {call}: {each['was']}, now {each['would']}{because}")
+    for finding in report["findings"]:
+        say(finding)
 
 
 def _print_row(run: str, judged: "Judged") -> None:

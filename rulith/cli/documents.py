@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
 
 import typer
 
@@ -50,6 +51,15 @@ def _read(paths: list[Path]) -> dict[Path, "Document"]:
         except OSError as error:
             read[path] = documents.Document(problems=[Problem(1, 1, f"{error.strerror}.", "Check the path.")])
     return documents.in_deploy_order(read)
+
+
+def source_of(path: Path) -> str:
+    """For a server to check."""
+    document = _read([path]).get(path)
+    if document is None or document.tree is None:
+        print_problems(path, [problem.to_wire() for problem in document.problems] if document else [])
+        sys.exit(f"{path}: name one document.")
+    return document.source
 
 
 def _check(paths: list[Path], *, for_a_server: bool) -> dict[Path, "Document"]:
@@ -128,3 +138,16 @@ def schema() -> None:
     from engine.apl.editor_schema import process_schema
 
     print(exact.readable(process_schema(), 2))
+
+
+def export(
+    key: str, kind: Annotated[str, typer.Option(help="If documents of several kinds have this key.")] = ""
+) -> None:
+    """Print the live version of a deployed document."""
+    found = [
+        each for each in connecting.api().json("GET", f"/documents/{quote(key, safe='')}") if kind in ("", each["kind"])
+    ]
+    if len(found) != 1:
+        kinds = " or ".join(each["kind"] for each in found)
+        sys.exit(f"Say which with --kind: {kinds}." if found else f"No document '{key}' is deployed.")
+    print(found[0]["source"], end="")

@@ -29,7 +29,7 @@ def prepare(*, with_starter: bool) -> tuple[str, UUID | None]:
     migrate()
     admin, _ = Principal.objects.get_or_create(name=FIRST_ADMIN, defaults={"groups": [ADMIN, EVIDENCE_READER]})
     tokens.revoke_tokens(ENGINE, COMMAND_LINE)
-    return tokens.create_token(ENGINE, COMMAND_LINE, [ADMIN], days=tokens.MAX_DAYS), install.once(
+    return tokens.create_token(ENGINE, COMMAND_LINE, [ADMIN, EVIDENCE_READER], days=tokens.MAX_DAYS), install.once(
         admin
     ) if with_starter else None
 

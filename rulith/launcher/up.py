@@ -80,7 +80,7 @@ def _require_free(port: int, remedy: str) -> None:
 
 def _children(plan: Plan) -> Iterator[Child]:
     python = [sys.executable, "-P", "-m"]  # -P: a file in the working folder must not stand in for a package.
-    environment = dict(os.environ)
+    environment = os.environ | {"RULITH_PUBLIC_URL": config.text("PUBLIC_URL", plan.url)}
     for kind in ("AGENT", "TASK"):
         environment[f"RULITH_{kind}_STOP_GRACE_MS"] = config.text(f"{kind}_STOP_GRACE_MS", str(STOP_GRACE_MS))
     modules = [*plan.handlers, *(["rulith.starter.handlers"] if plan.starter else [])]

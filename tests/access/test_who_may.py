@@ -32,7 +32,7 @@ EVERYONE, NONE_OF_THESE = f"anonymous {SIGNED_IN}", ""
 API = {
     EVERYONE: """GET /actuator/health/liveness, GET /actuator/health/readiness, GET /actuator/health/work, GET /info,
         POST /hooks/*""",
-    SIGNED_IN: "GET /projects",
+    SIGNED_IN: "GET /projects, GET /receipts/public-key",
     NONE_OF_THESE: """GET /actuator/prometheus, GET /ai-providers, GET /ai-providers/models, GET /ai-providers/status,
         PUT /ai-providers/*, DELETE /ai-providers/*, POST /ai-providers/*/test, POST /ai-providers/*/models/refresh,
         PUT /default-model, GET /model-prices, POST /model-prices, GET /model-prices/effective, DELETE /model-prices/*,
@@ -43,20 +43,23 @@ API = {
         GET /instances/*/lineage, GET /instances/*/agent-steps, GET /instances/*/incidents, GET /incidents, GET /jobs,
         GET /jobs/*/error, GET /jobs/*/stacktrace, GET /workers/health, GET /events/stream, GET /processes,
         GET /processes/*, GET /processes/*/triggers, GET /apl/schema, POST /apl/validate, GET /agents, GET /agents/*,
-        GET /cases, GET /cases/*, GET /cases/*/board, GET /cases/*/why""",
+        GET /cases, GET /cases/*, GET /cases/*/board, GET /cases/*/why, GET /policy, GET /stops,
+        GET /instances/*/receipt, GET /documents/*""",
     f"{READERS} reviewer": "GET /forms/*, GET /files/*",
     OPERATORS: """POST /processes/start, POST /processes/*/start, POST /processes/instance/*/fail,
         PATCH /instances/*/variables, POST /jobs/*/retries, POST /events/messages, POST /events/signals,
-        POST /agents/*/cases/*, POST /cases/*/input, POST /cases/*/pause, POST /cases/*/resume, DELETE /cases/*""",
+        POST /agents/*/cases/*, POST /cases/*/input, POST /cases/*/pause, POST /cases/*/resume, DELETE /cases/*,
+        POST /stops, POST /stops/lift""",
     f"{OPERATORS} support": "DELETE /instances/*, PUT /instances/*/suspension, POST /instances/*/incidents/*/retry",
     REVIEWERS: """GET /tasks, GET /tasks/*, GET /tasks/*/form, POST /tasks/*/files, POST /tasks/claim,
         POST /tasks/unclaim, POST /tasks/fail, POST /tasks/complete, POST /tasks/*/complete, POST /tasks/*/decision""",
-    MAINTAINERS: """POST /processes/deploy, POST /resources, POST /processes/*/versions/*/rollback,
+    MAINTAINERS: """POST /processes/deploy, POST /resources, POST /backtests, POST /processes/*/versions/*/rollback,
         GET /tool-credentials, PUT /tool-credentials/*, DELETE /tool-credentials/*""",
     "owner": """GET /members, PUT /members, GET /audit, PUT /workers/*, GET /webhooks, PUT /webhooks/*,
         DELETE /webhooks/*, POST /processes/*/webhook, DELETE /processes/*/webhook, PUT /agents/*/concurrency,
         POST /agents/*/connections, POST /agents/*/connections/*/reissue, PUT /agents/*/connections/*/sources,
-        DELETE /agents/*/connections/*""",
+        DELETE /agents/*/connections/*, PATCH /policy, GET /notifications, PUT /notifications/*,
+        DELETE /notifications/*, POST /erasures""",
     "worker": """GET /workers/me, PUT /workers/me, GET /workers/me/ai-credentials, POST /external-tasks/fetch-and-lock,
         POST /external-tasks/*/heartbeat, POST /external-tasks/*/extend-lock, POST /external-tasks/*/complete,
         POST /external-tasks/*/failure, POST /external-tasks/*/bpmn-error, POST /external-tasks/*/steps,
@@ -74,17 +77,19 @@ PAGES = {
         settings/prices/ add, settings/prices/ delete, settings/tokens/, settings/tokens/ create,
         settings/tokens/ revoke, settings/members/ create, instances/*/calls/*/""",
     READERS: """overview/, instances/, instances/*/, cases/, cases/*/, cases/*/facts/*/*/, operations/, processes/,
-        processes/*/, agents/, agents/*/, tool-servers/""",
+        processes/*/, agents/, agents/*/, tool-servers/, instances/*/receipt/""",
     f"{READERS} reviewer": "files/*/",
     OPERATORS: """instances/ cancel_all, cases/ cancel_all, operations/ retry_all, processes/*/ start, agents/*/ open,
         instances/*/ suspend, instances/*/ resume, instances/*/ cancel, instances/*/ set_variables, instances/*/ answer,
         instances/*/ add_input, cases/*/ suspend, cases/*/ resume, cases/*/ cancel, cases/*/ set_variables,
-        cases/*/ answer, cases/*/ add_input""",
+        cases/*/ answer, cases/*/ add_input, operations/ stop, operations/ lift""",
     REVIEWERS: "inbox/, inbox/*/, inbox/*/ finish, inbox/*/ peek, inbox/*/ claim, inbox/*/ release",
     MAINTAINERS: """designer/, designer/ deploy, processes/*/ roll_back, settings/credentials/,
         settings/credentials/ save, settings/credentials/ delete""",
     "owner": """settings/members/, settings/members/ grant, settings/members/ remove, settings/audit/,
-        agents/*/ set_limit, agents/*/ issue, agents/*/ reissue, agents/*/ revoke, agents/*/ bind""",
+        agents/*/ set_limit, agents/*/ issue, agents/*/ reissue, agents/*/ revoke, agents/*/ bind,
+        settings/governance/, settings/governance/ set_policy, settings/governance/ notify,
+        settings/governance/ silence, settings/governance/ erase""",
     "support": "admin/, admin/jsi18n/, admin/runs/, admin/runs/*/",
 }
 
@@ -108,8 +113,9 @@ BODY |= {
 }
 BODY |= {"inputPerMillion": 1, "outputPerMillion": 1, "attempt": 1, "sequence": 1, "state": "STARTED", "request": {}}
 BODY |= {"maxConcurrency": 1, "sources": [], "messageName": "m", "signalName": "s", "correlationKey": "k"}
-BODY |= {"comment": "c", "url": "https://example.com", "model": "m"}
-BODIES = {"steps": BODY | {"kind": "MODEL_CALL"}, "input": {}, "retry": {}}
+BODY |= {"address": "a", "businessKey": "k", "comment": "c", "url": "https://example.com", "model": "m"}
+BODIES = {"steps": BODY | {"kind": "MODEL_CALL"}, "input": {}, "retry": {}, "policy": {}}
+BODIES |= dict.fromkeys(["stops", "lift"], BODY | {"kind": "tool"})
 QUERY = f"?taskId={uuid4()}&processId=p&workerId=w&model=m&field=f&fact=f()&name=n"
 FIELDS = {
     "variables": '{"a": 1}',
@@ -122,6 +128,7 @@ FIELDS = {
     "title": "t",
     "count": 9,
 }
+FIELDS |= {"switch": "tool t"}
 PRIVATE = "Private-to-the-default-project"
 
 

@@ -16,6 +16,12 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
                 ("name", models.TextField(unique=True)),
+                ("evidence", models.TextField(default="redacted")),
+                ("retention_days", models.IntegerField(default=30)),
+                ("erase_after_days", models.IntegerField(null=True)),
+                ("daily_usd", models.DecimalField(decimal_places=6, max_digits=18, null=True)),
+                ("monthly_usd", models.DecimalField(decimal_places=6, max_digits=18, null=True)),
+                ("remind_every_seconds", models.IntegerField(null=True)),
             ],
             options={
                 "abstract": False,

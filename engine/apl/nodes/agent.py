@@ -134,11 +134,6 @@ class Agent(Activity):
             check.at("files", name).error(f"'{name}' is also an input.", "Rename one of the two.")
         if self.max_files and not self.files:
             check.at("max_files").error("There are no 'files' to limit.", "Add them, or remove 'max_files'.")
-        if self.evidence:
-            check.at("evidence").warn(
-                "Rulith applies no evidence policy yet: payloads are kept whole, encrypted.",
-                "Remove 'evidence' to accept that.",
-            )
 
     def check_among(self, nodes: dict[str, Node], check: Checker) -> None:
         if review := self.reviewed_by:

@@ -21,6 +21,13 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Total",
+            fields=[
+                ("key", models.TextField(primary_key=True, serialize=False)),
+                ("used", models.DecimalField(decimal_places=12, default=0, max_digits=36)),
+            ],
+        ),
+        migrations.CreateModel(
             name="Call",
             fields=[
                 ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
@@ -46,6 +53,11 @@ class Migration(migrations.Migration):
                 ("idempotency_key", models.TextField(default="")),
                 ("key_window", models.DurationField(null=True)),
                 ("once_key", models.TextField(default="")),
+                ("shares", models.JSONField(default=dict)),
+                ("counted", models.BooleanField(default=False)),
+                ("twin_key", models.TextField(default="")),
+                ("expires_at", models.DateTimeField(null=True)),
+                ("kept", models.TextField(default="")),
                 ("arguments_digest", models.TextField(default="")),
                 ("reused", models.BooleanField(default=False)),
                 ("changed_from", models.TextField(default="")),
@@ -58,6 +70,7 @@ class Migration(migrations.Migration):
                 ("completion_tokens", models.IntegerField(null=True)),
                 ("cache_read_tokens", models.IntegerField(null=True)),
                 ("reserved_usd", models.DecimalField(decimal_places=12, max_digits=30, null=True)),
+                ("reserved_at", models.DateTimeField(null=True)),
                 ("cost_usd", models.DecimalField(decimal_places=12, max_digits=30, null=True)),
                 ("estimated", models.BooleanField(default=False)),
                 ("price_source", models.TextField(default="")),
@@ -84,7 +97,10 @@ class Migration(migrations.Migration):
                 "indexes": [
                     models.Index(
                         condition=models.Q(("kind", "MODEL_CALL")), fields=["project", "created_at"], name="call_by_day"
-                    )
+                    ),
+                    models.Index(
+                        condition=models.Q(("twin_key", ""), _negated=True), fields=["twin_key"], name="call_by_twin"
+                    ),
                 ],
                 "constraints": [
                     models.UniqueConstraint(fields=("job", "attempt", "sequence"), name="one_call_per_step")

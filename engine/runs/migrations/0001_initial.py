@@ -25,39 +25,10 @@ class Migration(migrations.Migration):
                 ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
                 ("address", models.TextField(db_index=True)),
                 ("is_signal", models.BooleanField()),
+                ("business_digest", models.TextField(default="")),
                 ("sender", models.TextField()),
                 ("variables", models.BinaryField()),
                 ("expires_at", models.DateTimeField()),
-            ],
-            options={
-                "abstract": False,
-            },
-        ),
-        migrations.CreateModel(
-            name="Reply",
-            fields=[
-                ("key", models.TextField(primary_key=True, serialize=False)),
-                ("request", models.TextField()),
-                ("status", models.IntegerField()),
-                ("body", models.BinaryField()),
-                ("created_at", models.DateTimeField(db_index=True)),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Registration",
-            fields=[
-                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
-                ("topic", models.TextField()),
-                ("model_names", models.JSONField(default=list)),
-                ("registered_at", models.DateTimeField()),
-                (
-                    "principal",
-                    models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to=settings.AUTH_USER_MODEL),
-                ),
-                (
-                    "project",
-                    models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, to="access.project"),
-                ),
             ],
             options={
                 "abstract": False,
@@ -102,6 +73,9 @@ class Migration(migrations.Migration):
                 ("calls", models.IntegerField(default=0)),
                 ("cost_usd", models.DecimalField(decimal_places=12, default=Decimal("0"), max_digits=30)),
                 ("unpriced_calls", models.IntegerField(default=0)),
+                ("sensitive", models.BinaryField(null=True)),
+                ("due_at", models.DateTimeField(null=True)),
+                ("erased_at", models.DateTimeField(null=True)),
                 (
                     "parent",
                     models.ForeignKey(
@@ -122,6 +96,16 @@ class Migration(migrations.Migration):
                         to="access.project",
                     ),
                 ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Reply",
+            fields=[
+                ("key", models.TextField(primary_key=True, serialize=False)),
+                ("request", models.TextField()),
+                ("status", models.IntegerField()),
+                ("body", models.BinaryField()),
+                ("created_at", models.DateTimeField(db_index=True)),
             ],
         ),
         migrations.CreateModel(
@@ -162,6 +146,7 @@ class Migration(migrations.Migration):
                 ("error", models.BinaryField(null=True)),
                 ("model", models.TextField(default="")),
                 ("agent", models.JSONField(null=True)),
+                ("held", models.TextField(default="")),
                 ("tally", models.JSONField(null=True)),
                 (
                     "project",
@@ -174,6 +159,24 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("run", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="runs.run")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Receipt",
+            fields=[
+                (
+                    "run",
+                    models.OneToOneField(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        serialize=False,
+                        to="runs.run",
+                    ),
+                ),
+                ("entries", models.BinaryField()),
+                ("signature", models.TextField()),
+                ("events", models.IntegerField()),
             ],
         ),
         migrations.CreateModel(
@@ -286,6 +289,46 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Registration",
+            fields=[
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                ("topic", models.TextField()),
+                ("model_names", models.JSONField(default=list)),
+                ("registered_at", models.DateTimeField()),
+                (
+                    "principal",
+                    models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to=settings.AUTH_USER_MODEL),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, to="access.project"),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Stop",
+            fields=[
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                (
+                    "kind",
+                    models.TextField(
+                        choices=[("project", "Project"), ("agent", "Agent"), ("process", "Process"), ("tool", "Tool")]
+                    ),
+                ),
+                ("name", models.TextField()),
+                ("reason", models.TextField()),
+                ("by", models.TextField()),
+                ("at", models.DateTimeField()),
+                (
+                    "project",
+                    models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, to="access.project"),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Subscription",
             fields=[
                 ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
@@ -343,6 +386,10 @@ class Migration(migrations.Migration):
                 ("about", models.BinaryField(null=True)),
                 ("signatures", models.IntegerField(default=1)),
                 ("signers", models.JSONField(default=list)),
+                ("barred", models.JSONField(default=list)),
+                ("expires_at", models.DateTimeField(null=True)),
+                ("reminders", models.IntegerField(default=0)),
+                ("wakes_at", models.DateTimeField(null=True)),
                 ("answer", models.BinaryField(null=True)),
                 ("due_at", models.DateTimeField(null=True)),
                 ("escalated_at", models.DateTimeField(null=True)),
@@ -423,6 +470,7 @@ class Migration(migrations.Migration):
                 ("name", models.TextField()),
                 ("url", models.TextField()),
                 ("sealed_secret", models.BinaryField()),
+                ("audience", models.JSONField(null=True)),
                 ("types", models.JSONField()),
                 ("position", models.BigIntegerField()),
                 ("due_at", models.DateTimeField()),
@@ -473,6 +521,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="run",
             index=models.Index(fields=["project", "definition_key", "-started_at"], name="run_by_definition"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="run_due"),
         ),
         migrations.AddIndex(
             model_name="run",
@@ -554,6 +606,10 @@ class Migration(migrations.Migration):
             model_name="child",
             index=models.Index(condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="child_due"),
         ),
+        migrations.AddConstraint(
+            model_name="stop",
+            constraint=models.UniqueConstraint(fields=("project", "kind", "name"), name="one_stop_per_switch"),
+        ),
         migrations.AddIndex(
             model_name="subscription",
             index=models.Index(
@@ -564,6 +620,14 @@ class Migration(migrations.Migration):
             model_name="task",
             index=models.Index(
                 condition=models.Q(("status__in", ["AVAILABLE", "CLAIMED"])), fields=["project", "id"], name="task_open"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("status__in", ["AVAILABLE", "CLAIMED"]), ("wakes_at__isnull", False)),
+                fields=["wakes_at"],
+                name="task_wakes",
             ),
         ),
         migrations.AddIndex(

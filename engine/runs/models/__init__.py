@@ -3,8 +3,8 @@
 `key` is the driver's own handle on a piece of work; `activity` is what people call the place.
 """
 
-from engine.runs.models.outside import Letter, Reply, Webhook
-from engine.runs.models.run import LIVE, Event, Owned, Run, Status
+from engine.runs.models.outside import Letter, Reply, Stop, Webhook
+from engine.runs.models.run import LIVE, Event, Owned, Receipt, Run, Status
 from engine.runs.models.work import (
     LIVE_JOB,
     OPEN_TASK,
@@ -35,10 +35,12 @@ __all__ = [
     "Letter",
     "Owned",
     "Presence",
+    "Receipt",
     "Registration",
     "Reply",
     "Run",
     "Status",
+    "Stop",
     "Subscription",
     "Task",
     "TaskStatus",

@@ -10,18 +10,21 @@ class Letter(Row):
 
     address = models.TextField(db_index=True)  # A keyed digest of project, name and correlation key.
     is_signal = models.BooleanField()
+    business_digest = models.TextField(default="")  # Of its correlation key, for an erasure to find it by.
     sender = models.TextField()
     variables = models.BinaryField()
     expires_at = models.DateTimeField()
 
 
 class Webhook(Row):
-    """An address that is sent a project's published events, in order."""
+    """An address that is sent a project's published events, in order: signed for a program, or in words for people."""
 
     project = models.ForeignKey(Project, models.CASCADE, db_index=False)
     name = models.TextField()
     url = models.TextField()
     sealed_secret = models.BinaryField()
+    # Set if it is for people: whose Tasks they hear of, or none for all. The secret is then the whole address.
+    audience = models.JSONField(null=True)
     types = models.JSONField()  # None of them means all.
     position = models.BigIntegerField()  # Of the last event that it has taken or does not want.
     due_at = models.DateTimeField()  # After a failure, or while a sweeper is sending to it.
@@ -40,3 +43,28 @@ class Reply(models.Model):
     status = models.IntegerField()
     body = models.BinaryField()
     created_at = models.DateTimeField(db_index=True)
+
+
+class Stop(Row):
+    """A thrown stop switch."""
+
+    class Kind(models.TextChoices):
+        PROJECT = "project"
+        AGENT = "agent"
+        PROCESS = "process"
+        TOOL = "tool"
+
+    project = models.ForeignKey(Project, models.CASCADE, db_index=False)
+    kind = models.TextField(choices=Kind)
+    name = models.TextField()
+    reason = models.TextField()
+    by = models.TextField()
+    at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "kind", "name"], name="one_stop_per_switch")]
+
+    @property
+    def sentence(self) -> str:
+        what = "this project" if self.kind == Stop.Kind.PROJECT else f"the {self.kind} {self.name}"
+        return f"{self.by} has stopped {what}: {self.reason}"

@@ -53,12 +53,16 @@ class Run(Row):
     calls = models.IntegerField(default=0)
     cost_usd = models.DecimalField(max_digits=30, decimal_places=12, default=Decimal(0))
     unpriced_calls = models.IntegerField(default=0)
+    sensitive = models.BinaryField(null=True)  # Every value that a sensitive variable has had.
+    due_at = models.DateTimeField(null=True)  # Once it has ended: when its receipt or its retention needs attention.
+    erased_at = models.DateTimeField(null=True)
 
     class Meta:
         indexes = [
             models.Index(fields=["project", "driver", "-started_at"], name="run_by_start"),
             models.Index(fields=["project", "driver", "status", "-started_at"], name="run_by_status"),
             models.Index(fields=["project", "definition_key", "-started_at"], name="run_by_definition"),
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due"),
             models.Index(SHORT_ID, name="run_by_short_id"),
             models.Index(fields=["parent"], condition=Q(parent__isnull=False), name="run_by_parent"),
             models.Index(
@@ -108,3 +112,12 @@ class Event(models.Model):
 
     class Meta:
         indexes = [models.Index(fields=["position"], condition=Q(position__isnull=False), name="event_published")]
+
+
+class Receipt(models.Model):
+    """The signed chain of an ended Run. It holds no value, and so outlives an erasure."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, db_constraint=False)
+    entries = models.BinaryField()  # Compressed JSON.
+    signature = models.TextField()
+    events = models.IntegerField()  # How much of the history it covers.

@@ -41,6 +41,7 @@ class Job(Owned):
     error = models.BinaryField(null=True)  # The latest failure's message and stack trace.
     model = models.TextField(default="")
     agent = models.JSONField(null=True)  # The latest attempt's metadata.
+    held = models.TextField(default="")  # Why a stop switch or a limit keeps it from its workers.
     tally = models.JSONField(null=True)  # The journal's; set on Jobs that make Calls.
 
     class Meta:
@@ -90,6 +91,10 @@ class Task(Owned):
     about = models.BinaryField(null=True)  # What its person must see beside that: a question, or why they are asked.
     signatures = models.IntegerField(default=1)  # How many people must give the same answer.
     signers = models.JSONField(default=list)  # The names of those who have.
+    barred = models.JSONField(default=list)  # The names of those who may not, since the request is theirs.
+    expires_at = models.DateTimeField(null=True)
+    reminders = models.IntegerField(default=0)
+    wakes_at = models.DateTimeField(null=True)  # For its next reminder, or its expiry.
     answer = models.BinaryField(null=True)  # The variables that they signed.
     due_at = models.DateTimeField(null=True)
     escalated_at = models.DateTimeField(null=True)
@@ -100,6 +105,9 @@ class Task(Owned):
     class Meta:
         indexes = [
             models.Index(fields=["project", "id"], condition=Q(status__in=OPEN_TASK), name="task_open"),
+            models.Index(
+                fields=["wakes_at"], condition=Q(status__in=OPEN_TASK, wakes_at__isnull=False), name="task_wakes"
+            ),
             GinIndex(fields=["groups"], condition=Q(status__in=OPEN_TASK), name="task_open_by_group"),
             models.Index(fields=["project", "-ended_at"], condition=Q(ended_at__isnull=False), name="task_ended"),
         ]

@@ -1,6 +1,7 @@
 import pytest
 from typer.testing import CliRunner
 
+from engine.protocol.config import BadSetting
 from engine.protocol.errors import Refused
 from rulith.cli import app
 
@@ -16,9 +17,17 @@ def cli(tmp_path, monkeypatch):
                 content if isinstance(content, bytes) else content.encode()
             )
         result = CliRunner().invoke(app, list(map(str, arguments)))
-        if isinstance(result.exception, Refused):  # `main` prints these.
+        if isinstance(result.exception, Refused | BadSetting):  # `main` prints these.
             return 1, result.stdout, result.stderr + str(result.exception)
         assert result.exception is None or isinstance(result.exception, SystemExit), result.exception
         return result.exit_code, result.stdout, result.stderr
 
     return run
+
+
+@pytest.fixture
+def client_cli(cli, world):
+    """The same, talking to the world's server."""
+    world.setenv("RULITH_ENGINE_URL", world.url)
+    world.setenv("RULITH_ENGINE_TOKEN", world.api.token)
+    return cli

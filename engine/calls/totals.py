@@ -1,0 +1,82 @@
+"""Totals across Runs. A call takes its share before it leaves, and gives it back only if it did not happen."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from uuid import UUID
+
+from django.db.models import F
+
+from engine.access import sealing
+from engine.access.models import Project
+from engine.board import limits
+from engine.calls.models import Call, Total
+from engine.runs.unit import Unit
+
+
+@dataclass(frozen=True)
+class Share:
+    key: str
+    amount: Decimal
+    most: Decimal
+    name: str  # Of the limit.
+    text: str
+
+
+def key(project_id: UUID, *parts: str) -> str:
+    return sealing.keyed_digest("total", project_id, *parts)
+
+
+def of_spend(project: Project, usd: Decimal, now: datetime) -> list[Share]:
+    """A model call's shares. Its name is one that no document's limit can have."""
+    caps = {"day": project.daily_usd, "month": project.monthly_usd}
+    return [
+        Share(
+            key(project.id, "model spend", limits.period(every, now)),
+            usd,
+            most,
+            every,
+            f"${most.normalize():f} a {every}",
+        )
+        for every, most in caps.items()
+        if most is not None
+    ]
+
+
+def used(keys: Iterable[str]) -> dict[str, Decimal]:
+    return dict(Total.objects.filter(key__in=keys).values_list("key", "used"))
+
+
+def too_much(shares: list[Share], so_far: Mapping[str, Decimal]) -> Share | None:
+    return next((each for each in shares if so_far.get(each.key, 0) + each.amount > each.most), None)
+
+
+def _lock(unit: Unit, keys: Iterable[str]) -> dict[str, Decimal]:
+    unit.tx.require_lock()
+    ordered = sorted(set(keys))
+    Total.objects.bulk_create([Total(each) for each in ordered], ignore_conflicts=True)
+    return dict(Total.objects.filter(key__in=ordered).order_by("key").select_for_update().values_list("key", "used"))
+
+
+def add(unit: Unit, amounts: Mapping[str, Decimal]) -> None:
+    for each in _lock(unit, amounts) if amounts else ():
+        Total.objects.filter(key=each).update(used=F("used") + amounts[each])
+
+
+def take(unit: Unit, call: Call, shares: list[Share]) -> Share | None:
+    """All of them, or else none, and the answer is one that does not fit."""
+    if not shares:
+        return None
+    if refused := too_much(shares, _lock(unit, (each.key for each in shares))):
+        return refused
+    call.shares = {each.key: str(each.amount) for each in shares}
+    count(unit, call, True)
+    return None
+
+
+def count(unit: Unit, call: Call, counted: bool) -> None:
+    """Put the call's shares in, whatever the limits, or take them out."""
+    if call.shares and call.counted != counted:
+        call.counted = counted
+        add(unit, {each: Decimal(amount) * (1 if counted else -1) for each, amount in call.shares.items()})

@@ -1,0 +1,61 @@
+"""Clauses, limits and the terms of an approval, which tool servers and Capabilities write alike."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from engine.protocol.documents.shapes import Duration, Matching, Misshapen, Name, Number, Shape
+
+DOCUMENT_NAME = r"[a-z][a-z0-9_-]{0,63}"
+
+
+def _quoted(value: Any) -> Any:
+    if isinstance(value, dict):
+        raise Misshapen("was read as a mapping, since it holds ': '", "Put it in single quotes, or in a '|' block.")
+    return value
+
+
+def listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+RuleText = Annotated[str, BeforeValidator(_quoted)]
+Prose = Annotated[str, Field(max_length=2000)]
+DocumentName = Annotated[str, Matching(DOCUMENT_NAME, "Use up to 64 lowercase letters, digits, _ and -.")]
+Groups = Annotated[list[Name], BeforeValidator(listed), Field(min_length=1, max_length=20)]
+Actions = Annotated[list[Name], BeforeValidator(listed), Field(min_length=1, max_length=100)]
+Arguments = Annotated[list[Name], BeforeValidator(listed), Field(max_length=20)]
+
+
+class Terms(Shape):
+    quorum: Annotated[int, Field(ge=1, le=10)] = 1
+    self_approval: bool = True
+    expires: Duration | None = None  # From the asking until the call must have left.
+
+
+class Review(Terms):
+    review: Groups
+
+
+class ClauseShape(Shape):
+    id: DocumentName
+    text: Prose
+    action: Actions
+    require: RuleText
+    otherwise: Any = Field("deny", alias="else")  # Or a Review.
+
+
+class Limit(Shape):
+    """A total across Runs. Limits of one project that have the same id share it."""
+
+    id: DocumentName
+    text: Prose
+    action: Actions
+    sum: Name | None = None  # An argument. Without one, calls are counted.
+    per: Arguments = []
+    every: Literal["hour", "day", "month", "year"]
+    max: Annotated[Number, Field(ge=0, lt=10**18)]
+
+
+Clauses = Annotated[list[ClauseShape], Field(max_length=200)]
+Limits = Annotated[list[Limit], Field(max_length=50)]

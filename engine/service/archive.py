@@ -1,0 +1,145 @@
+"""What happens to a Run after its end: the evidence policy, its receipt and, at last, erasure."""
+
+from collections import defaultdict
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.apps import apps
+from django.db.models import BinaryField
+
+from engine.access import audit, sealing
+from engine.access.clock import Now
+from engine.access.models import Principal
+from engine.access.permissions import ENGINE, May, allowed
+from engine.calls.models import Call
+from engine.cases.models import Case, LogEntry
+from engine.protocol.errors import NotFound, Refused
+from engine.protocol.exact import Json
+from engine.runs import files, payloads, starts
+from engine.runs.faults import Unworkable, postponing
+from engine.runs.models import Event, File, Incident, Letter, Owned, Receipt, Reply, Run
+from engine.runs.unit import Unit, command
+from engine.service import evidence, receipts
+
+BATCH = 50
+RETRY_AFTER = timedelta(hours=1)
+
+
+def sweep() -> int:
+    due = Run.objects.filter(due_at__lte=Now()).order_by("due_at")
+    if not due.exists():
+        return 0
+    with postponing(), command(ENGINE, May.OPERATE) as tx:
+        units = [tx.adopt(run) for run in due.select_for_update(no_key=True, skip_locked=True)[:BATCH]]
+        _attend(units)
+        return len(units)
+    return 1
+
+
+def _attend(units: list[Unit]) -> None:
+    """Together, since a busy installation ends hundreds of Runs a second."""
+    ids, history = [unit.run.id for unit in units], defaultdict[UUID, list[Any]](list)
+    signed = Receipt.objects.in_bulk(ids)
+    for event in Event.objects.filter(run__in=ids).order_by("run", "number").values_list(named=True):
+        history[event.run_id].append(event)
+    written = []
+    for unit in units:
+        try:
+            written += _attend_one(unit, history[unit.run.id], signed.get(unit.run.id))
+        except Exception as error:
+            raise Unworkable(Run, unit.run.id) from error
+    changing = ["entries", "signature", "events"]
+    Receipt.objects.bulk_create(written, update_conflicts=True, unique_fields=["run"], update_fields=changing)
+
+
+def _attend_one(unit: Unit, events: list[Event], receipt: Receipt | None) -> list[Receipt]:
+    run = unit.run
+    assert run.ended_at is not None
+    calls = sorted(unit.find(Call), key=lambda call: call.number) if run.calls else []
+    drop_at, days = evidence.cut_down(unit, calls), None if run.erased_at else unit.project.erase_after_days
+    erase_at = run.ended_at + timedelta(days=days) if days else None
+    run.due_at = min(filter(None, [drop_at, erase_at]), default=None)
+    if receipt is None or receipt.events < run.events:
+        return [receipts.sign(unit, calls, events, receipt)]
+    if erase_at and erase_at <= unit.now:
+        if _obstacle(unit):
+            run.due_at = unit.now + RETRY_AFTER
+        else:
+            _erase(unit)
+    return []
+
+
+def receipt(actor: Principal, project_id: UUID, run_id: UUID) -> Json:
+    with command(actor, May.VIEW, project_id) as tx:
+        unit = tx.lock(run_id)
+        if not unit.run.ended_at:
+            raise Refused(f"The Run {run_id} is {unit.run.status}. Its receipt is signed when it ends.")
+        _sign_if_behind([unit])
+        with_content = allowed(actor, May.READ_PAYLOADS)
+        audit.record(actor, "RECEIPT_EXPORTED", project_id, run_id, withContent=with_content)
+        return receipts.export(unit, with_content=with_content)
+
+
+def _sign_if_behind(units: list[Unit]) -> None:
+    covered = dict(Receipt.objects.filter(run__in=[unit.run.id for unit in units]).values_list("run", "events"))
+    _attend([unit for unit in units if covered.get(unit.run.id, 0) < unit.run.events])
+
+
+def erase(actor: Principal, project_id: UUID, business_key: str) -> list[UUID]:
+    """Every Run with this key, or none of them."""
+    digest = starts.business_digest(project_id, business_key)
+    with command(actor, May.MANAGE, project_id) as tx:
+        found = Run.objects.filter(business_digest=digest).order_by("depth", "id").values_list("id", flat=True)
+        units = [tx.lock(run_id) for run_id in found]
+        if not (Letter.objects.filter(business_digest=digest).delete()[0] or units):
+            raise NotFound("No Run has this business key. It must be written exactly, capitals too.")
+        if obstacle := next(filter(None, map(_obstacle, units)), None):
+            raise Refused(f"Nothing was erased. {obstacle}")
+        _sign_if_behind(units)
+        for unit in (unit for unit in units if not unit.run.erased_at):
+            _erase(unit)
+        return [unit.run.id for unit in units]
+
+
+def _obstacle(unit: Unit) -> str | None:
+    if not unit.run.ended_at:
+        return f"The Run {unit.run.id} is still live. Let it end, or cancel it."
+    if unit.find(Incident, resolved_at=None):
+        return f"The Run {unit.run.id} has an open incident, which needs its payloads. Answer that first."
+    if unit.run.parent_id and Run.objects.filter(id=unit.run.parent_id, ended_at=None).exists():
+        return f"The Run {unit.run.parent_id} may still need the result of {unit.run.id}."
+    return None
+
+
+def _erase(unit: Unit) -> None:
+    """Drop the Run's key, and then all that was sealed with it. A new key seals the blanks, for readers' sake."""
+    run = unit.run
+    if uploads := list(File.objects.filter(run=run)):
+        _forget_replies({file.id for file in uploads})
+    for file in uploads:
+        files.remove_content(file)  # Before the commit: a row without its file does less harm than the reverse.
+    run.sealed_key = payloads.new_key(run)
+    unit.payloads = payloads.Payloads(run)
+    run.variables, run.business_key, run.note, run.sensitive = unit.payloads.seal({}), None, None, None
+    unit.forget_rows()
+    for gone in (File, LogEntry):
+        gone.objects.filter(run=run).delete()
+    for model in (model for model in apps.get_models() if issubclass(model, Owned)):
+        sealed = [field for field in model._meta.concrete_fields if isinstance(field, BinaryField)]
+        blanks = {field.name: None if field.null else unit.payloads.seal("") for field in sealed}
+        if blanks:
+            model._default_manager.filter(run=run).update(**blanks)
+    Call.objects.filter(run=run).update(kept=evidence.NONE, twin_key="")
+    Case.objects.filter(run=run).update(revision=0, head=None)
+    run.erased_at = unit.now
+    unit.record("RUN_ERASED")
+    audit.record(unit.tx.actor, "RUN_ERASED", run.project_id, run.id)
+
+
+def _forget_replies(file_ids: set[UUID]) -> None:
+    """Of the stored answers to an Idempotency-Key, only an upload's holds anything of a Run: the file's name."""
+    for reply in Reply.objects.iterator():
+        body = sealing.unseal(reply.body, bytes.fromhex(reply.key))
+        if any(str(id).encode() in body for id in file_ids):
+            reply.delete()

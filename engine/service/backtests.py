@@ -1,0 +1,178 @@
+"""What a document that is not deployed yet would have said to the writes that Runs have made."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef, QuerySet
+
+from engine.access import audit, library
+from engine.access.clock import Now
+from engine.access.models import Principal
+from engine.access.permissions import May, allowed, authorize
+from engine.board import limits, verdicts
+from engine.board.agent import check_agent
+from engine.board.board import Board
+from engine.board.capability import check_capability
+from engine.board.log import Rejected
+from engine.board.recipe import Recipe
+from engine.calls import entries, gate
+from engine.calls.models import Call
+from engine.calls.once import ALREADY_DONE
+from engine.calls.tool_rules import check_governed
+from engine.cases import boards, proposals
+from engine.protocol.documents import yaml_text
+from engine.protocol.documents.checking import Checker, Surroundings, load
+from engine.protocol.documents.kinds import AGENT, CAPABILITY, CASE, TOOL_SERVER
+from engine.protocol.errors import InvalidRequest
+from engine.protocol.exact import Json
+from engine.protocol.wire import NOT_SENT, CallKind, CallState, Policy
+from engine.runs import leases
+from engine.runs.models import Task
+from engine.runs.payloads import Payloads
+from engine.runs.unit import reading
+from engine.service import deploy, documents
+
+MAX_CALLS, MAX_CASE_CALLS, MAX_LISTED = 5000, 500, 200
+_WOULD = {"allow": "run without review", "review": "needed review", "deny": "been refused"}
+
+
+@dataclass
+class Trial:
+    with_arguments: bool
+    judged: int = 0
+    changed: list[Json] = field(default_factory=list)
+    not_judged: Counter[str] = field(default_factory=Counter)  # By cause.
+    _totals: dict[tuple[str, ...], Decimal] = field(default_factory=lambda: defaultdict(Decimal))
+
+    def note(
+        self,
+        call: Any,
+        action: str,
+        values: Any,
+        recipe: Recipe,
+        verdict: verdicts.Verdict | None,
+        always: bool = False,
+        once: list[str] | None = None,
+    ) -> None:
+        """Calls come oldest first. One counts towards the limits if it was made, and would be again."""
+        would = (
+            "deny"
+            if verdict and verdict.objection()
+            else "review"
+            if always or (verdict and verdict.clauses)
+            else "allow"
+        )
+        reasons, shares = [each.clause for each in verdict.clauses] if verdict else [], {}
+        try:
+            for limit in (each for each in recipe.limits.values() if action in each.action):
+                which, amount = limits.measure(limit, values, call.created_at)
+                shares[which] = (amount, limit.max, limit.id)
+            if once is not None:
+                shares[("once_per", action, *limits.keys(once, values))] = (Decimal(1), Decimal(1), "once_per")
+        except limits.Unmeasurable as fault:
+            would, reasons = "deny", [str(fault)]
+        if would != "deny" and (
+            over := [name for which, (amount, most, name) in shares.items() if self._totals[which] + amount > most]
+        ):
+            would, reasons = "deny", over
+        for which, share in shares.items() if would != "deny" and call.state != CallState.REJECTED else ():
+            self._totals[which] += share[0]
+        refused = call.error_type in (gate.DENIED, gate.LIMIT_REACHED, ALREADY_DONE)
+        was = "deny" if refused else "review" if call.reviewed else "allow"
+        self.judged += 1
+        if was != would:
+            about = {
+                "processInstanceId": call.run_id,
+                "at": call.created_at,
+                "action": action,
+                "was": was,
+                "would": would,
+            }
+            self.changed.append(about | {"because": reasons, "arguments": values if self.with_arguments else None})
+
+    def to_wire(self) -> Json:
+        counts = Counter((each["action"], each["would"]) for each in self.changed)
+        findings = [
+            f"Under this version, {count} call{'' if count == 1 else 's'} of {action} would have {_WOULD[would]}."
+            for (action, would), count in sorted(counts.items())
+        ]
+        findings += [f"{self.judged - len(self.changed)} of {self.judged} would have been treated as they were."]
+        findings += [f"{count} could not be judged: {cause}." for cause, count in self.not_judged.items()]
+        return {"judged": self.judged, "findings": findings, "changed": self.changed[::-1][:MAX_LISTED]}
+
+
+def run(actor: Principal, project_id: UUID, source: str, days: int) -> Json:
+    for permission in (May.DEPLOY, May.VIEW):
+        authorize(actor, permission, project_id)
+    leases.check_range("The number of days", days, 1, 3650)
+    document = deploy.validate(actor, project_id, source)
+    deploy.require_valid(document)
+    writes = Call.objects.filter(project=project_id, kind=CallKind.TOOL, created_at__gte=Now() - timedelta(days=days))
+    writes = writes.exclude(policy=Policy.READ).exclude(reused=True).exclude(error_type=NOT_SENT).select_related("run")
+    writes = writes.annotate(reviewed=Exists(Task.objects.filter(run=OuterRef("run"), call_id=OuterRef("id"))))
+    trial = Trial(allowed(actor, May.READ_PAYLOADS))
+    if document.kind == TOOL_SERVER:
+        _try_tool_server(trial, document, writes.filter(tool_ref__startswith=f"{document.key}/"))
+    elif document.kind in (CAPABILITY, AGENT):
+        _try_on_cases(trial, project_id, document, writes.filter(run__driver=CASE))
+    else:
+        raise InvalidRequest("A backtest tries a tool server, a Capability or an Agent. A process has `rulith test`.")
+    audit.record(actor, "BACKTEST_RUN", project_id, document.key, withArguments=trial.with_arguments)
+    return trial.to_wire()
+
+
+def _latest(trial: Trial, calls: QuerySet[Call], most: int) -> Iterator[Call]:
+    if (left := calls.count() - most) > 0:
+        trial.not_judged[f"only the latest {most:,} are tried"] += left
+    for call in reversed(calls.defer("result", "run__variables").order_by("-created_at", "-id")[:most]):
+        if call.kept == "none":
+            trial.not_judged["their arguments are no longer kept"] += 1
+        else:
+            yield call
+
+
+def _try_tool_server(trial: Trial, document: documents.Document, calls: QuerySet[Call]) -> None:
+    rules = load(document.source, check_governed)
+    for call in _latest(trial, calls, MAX_CALLS):
+        name, arguments = call.tool_ref.partition("/")[2], entries.arguments_of(Payloads(call.run).open(call.request))
+        if tool := rules.server.tools.get(name):
+            verdict = rules.verdict(name, arguments, call.created_at)
+            trial.note(call, name, arguments, rules.recipe, verdict, tool.policy == "approval_required", tool.once_per)
+        else:
+            trial.not_judged[f"this version has no tool '{name}'"] += 1
+
+
+def _try_on_cases(trial: Trial, project_id: UUID, document: documents.Document, calls: QuerySet[Call]) -> None:
+    recipes_by_agent = _recipes(project_id, document)
+    keys = [f"{agent}/{case}" for agent, recipe in recipes_by_agent.items() for case in recipe.cases]
+    for call in _latest(trial, calls.filter(run__definition_key__in=keys), MAX_CASE_CALLS):
+        unit, recipe = reading(call.run), recipes_by_agent[call.run.definition_key.partition("/")[0]]
+        made, log = (
+            proposals.board_call(unit, call),
+            boards.log_of(unit)[: unit.payloads.open(call.request)["revision"]],
+        )
+        try:
+            verdict = verdicts.judge(Board.of(recipe, log).at(call.created_at), made)
+        except (Rejected, KeyError):  # An Action or a variable that this version does not have.
+            trial.not_judged["their Cases' facts do not fit this version"] += 1
+        else:
+            trial.note(call, made.action, made.bindings | made.arguments, recipe, verdict)
+
+
+def _recipes(project_id: UUID, document: documents.Document) -> dict[str, Recipe]:
+    """Of each Agent that the document bears on, as it would be."""
+    if document.kind == AGENT:
+        return {document.key: document.definition.recipe}
+    found = {}
+    for version in library.live(project_id, AGENT):
+        used = {key: library.loaded(id, check_capability)[1] for key, id in version.frozen[CAPABILITY].items()}
+        if replaced := [key for key, each in used.items() if each.name == document.definition.name]:
+            surroundings = Surroundings({CAPABILITY: used | dict.fromkeys(replaced, document.definition)})
+            if (agent := check_agent(Checker(yaml_text.read(version.source), surroundings))) and agent.recipe:
+                found[version.key] = agent.recipe
+    return found

@@ -1,0 +1,55 @@
+"""How much of a call's request and result is shown and kept, and for how long."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from engine.access.models import Project
+from engine.calls.models import Call
+from engine.processes import versions
+from engine.protocol import redaction
+from engine.protocol.documents.kinds import CASE
+from engine.protocol.wire import CallKind
+from engine.runs.models import Run
+from engine.runs.payloads import Payloads
+from engine.runs.unit import Unit
+
+NONE, REDACTED, FULL = MODES = ("none", "redacted", "full")  # The strictest first.
+
+
+def _terms(project: Project, run: Run, call: Call) -> tuple[str, int | None]:
+    """The mode and the days. A node may be stricter than its project."""
+    if run.driver == CASE:
+        # An Action's result is what the board rests on, and lasts as long as the Case's facts do.
+        return (FULL, None) if call.kind == CallKind.TOOL else (project.evidence, project.retention_days)
+    own = getattr(versions.definition(run.definition_id).process.nodes[call.activity], "evidence", None)
+    modes, days = [project.evidence, own and own.payloads], [project.retention_days, own and own.retention_days]
+    return min(filter(None, modes), key=MODES.index), min(filter(None, days))
+
+
+def shown(project: Project, run: Run, call: Call) -> dict[str, Any]:
+    """For a reader. A live Run needs its payloads whole, so the policy is applied to them here too."""
+    mode, payloads = _terms(project, run, call)[0], Payloads(run)
+    hidden = payloads.open(run.sensitive) or [] if mode == REDACTED else []
+    sealed = {"request": call.request, "result": call.result, "late_result": call.late_result}
+    return {
+        name: None if mode == NONE else redaction.redact(payloads.open(each), hidden) for name, each in sealed.items()
+    }
+
+
+def cut_down(unit: Unit, calls: list[Call]) -> datetime | None:
+    """Apply the policy to an ended Run's calls. Returns when the next of them is to be dropped."""
+    assert unit.run.ended_at is not None
+    deadlines = []
+    # One whose outcome is unknown stays whole, for the person who must look for it.
+    for call in (call for call in calls if call.finished and call.kept != NONE):
+        mode, days = _terms(unit.project, unit.run, call)
+        ends_at = unit.run.ended_at + timedelta(days=days) if days else None
+        if mode == NONE or (ends_at and ends_at <= unit.now):
+            call.request, call.result, call.late_result, call.kept = unit.payloads.seal(None), None, None, NONE
+            continue
+        deadlines.append(ends_at)
+        if mode == REDACTED and unit.run.sensitive:
+            call.kept, cut = REDACTED, shown(unit.project, unit.run, call)
+            call.request, call.result = unit.payloads.seal(cut["request"]), unit.payloads.seal(cut["result"])
+            call.late_result = unit.payloads.seal(cut["late_result"]) if call.late_result else None
+    return min(filter(None, deadlines), default=None)

@@ -1,0 +1,125 @@
+"""Writing an ended Run into its receipt, and handing that out."""
+
+import zlib
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from typing import Any
+from uuid import UUID
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+from engine.access import sealing
+from engine.access.models import Version
+from engine.calls.models import Call
+from engine.cases.models import Case, LogEntry
+from engine.protocol import exact, receipts, redaction
+from engine.protocol.documents.kinds import CASE
+from engine.protocol.exact import Json
+from engine.runs.models import Event, Receipt, Task
+from engine.runs.unit import Unit
+
+Entry = tuple[Json, Any]  # With its content, if it has any.
+
+
+@cache
+def _key() -> Ed25519PrivateKey:
+    return Ed25519PrivateKey.from_private_bytes(sealing.secret(sealing.RECEIPTS))
+
+
+def public_key() -> str:
+    return _key().public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
+
+
+@lru_cache(maxsize=256)
+def _documents(version_id: UUID) -> list[tuple[Json, str]]:
+    """The Run's definition, and those that were frozen into it."""
+    own = Version.objects.get(id=version_id)
+    used = Version.objects.filter(id__in=[id for ids in own.frozen.values() for id in ids.values()]).order_by(
+        "kind", "key"
+    )
+    return [
+        (
+            {"entry": "document", "kind": each.kind, "key": each.key, "version": each.version}
+            | {"deployedBy": each.deployed_by, "digest": receipts.commitment("", each.source)},
+            each.source,
+        )
+        for each in [own, *used]
+    ]
+
+
+def _call(unit: Unit, call: Call) -> Entry:
+    entry = {"entry": "call", "id": call.id, "number": call.number, "kind": call.kind, "activity": call.activity}
+    entry |= {"tool": call.tool_ref, "model": call.model, "state": call.state, "errorType": call.error_type}
+    entry |= {
+        "sentAt": call.started_at,
+        "costUsd": call.cost_usd,
+        "answeredBy": call.answered_by,
+        "kept": call.kept or "full",
+    }
+    content = {"request": unit.payloads.open(call.request), "result": unit.payloads.open(call.result)}
+    return entry, None if call.kept == "none" else content
+
+
+def _own(unit: Unit, had_tasks: bool) -> Iterator[Entry]:
+    """What does not change once the Run has ended."""
+    run, opened = unit.run, unit.payloads.open
+    entry = {"entry": "run", "id": run.id, "project": run.project_id, "parent": run.parent_id, "driver": run.driver}
+    entry |= {"definition": run.definition_key, "version": run.definition_version, "status": run.status}
+    entry |= {"startedBy": run.started_by, "startedAt": run.started_at, "endedAt": run.ended_at}
+    entry |= {"outcome": unit.get(Case, run.id).outcome} if run.driver == CASE else {}
+    content = {"businessKey": opened(run.business_key), "variables": unit.variables}
+    yield entry, redaction.redact(content, opened(run.sensitive) or [])
+    for task in unit.find(Task) if had_tasks else []:
+        entry = {"entry": "task", "id": task.id, "name": task.name, "call": task.call_id, "status": task.status}
+        entry |= {"outcome": task.outcome, "signers": task.signers, "endedAt": task.ended_at}
+        yield entry, {"comment": opened(task.comment), "clause": (opened(task.about) or {}).get("clause")}
+    for row in sorted(unit.find(LogEntry), key=lambda row: row.number) if run.driver == CASE else []:
+        yield {"entry": "fact", "id": row.id, "number": row.number, "call": row.call_id}, opened(row.entry)
+
+
+def _committed(unit: Unit, entry: Json, content: Any) -> Json:
+    if content is not None:
+        entry["digest"] = receipts.commitment(unit.payloads.salt(str(entry["id"])), content)
+    return entry
+
+
+def _chain(receipt: Receipt) -> list[Json]:
+    return list(exact.loads(zlib.decompress(receipt.entries)))
+
+
+def sign(unit: Unit, calls: list[Call], events: list[Event], receipt: Receipt | None) -> Receipt:
+    """What was signed before stays as it is. Whatever has happened since, such as a late answer, is added to it."""
+    chain, new = _chain(receipt) if receipt else [], list[Json]()
+    if receipt:
+        events = [event for event in events if event.number > receipt.events]
+        calls = [call for call in calls if str(call.id) in {event.details.get("callId") for event in events}]
+    else:
+        new += [_committed(unit, *each) for each in _own(unit, any(event.type == "TASK_CREATED" for event in events))]
+        new += [dict(entry) for entry, _ in _documents(unit.run.definition_id)]
+    new += [_committed(unit, *_call(unit, call)) for call in calls]
+    new += [
+        {"entry": "event", "number": each.number, "at": each.at, "actor": each.actor}
+        | {"type": each.type, "activity": each.activity, "details": each.details}
+        for each in events
+    ]
+    receipts.extend(chain, new)
+    stored, covered = zlib.compress(exact.dumps(chain).encode(), 1), events[-1].number if events else unit.run.events
+    return Receipt(run_id=unit.run.id, entries=stored, signature=receipts.sign(_key(), chain), events=covered)
+
+
+def export(unit: Unit, *, with_content: bool) -> Json:
+    """An entry comes with its content only where that is still what was signed."""
+    receipt = Receipt.objects.get(run=unit.run.id)
+    chain, contents = (
+        _chain(receipt),
+        {entry["digest"]: ("", source) for entry, source in _documents(unit.run.definition_id)},
+    )
+    if with_content and not unit.run.erased_at:
+        for entry, content in [*_own(unit, True), *(_call(unit, call) for call in unit.find(Call))]:
+            salt = unit.payloads.salt(str(entry["id"]))
+            contents[receipts.commitment(salt, content)] = (salt, content)
+    for entry in chain:
+        if entry.get("digest") in contents:
+            entry["salt"], entry["content"] = contents[entry["digest"]]
+    return receipts.export(_key(), chain, receipt.signature)

@@ -1,0 +1,64 @@
+"""`rulith up` on a folder of its own."""
+
+import json
+import os
+from contextlib import ExitStack, suppress
+
+import psutil
+import pytest
+
+from tests.support.world import RULITH, Client, free_port, rulith, spawn, wait_until
+
+
+class Installation:
+    def __init__(self, folder, cleanup):
+        self.folder, self.cleanup, self.home = folder, cleanup, folder / "my data"
+        self.env = {
+            name: value for name, value in os.environ.items() if "RULITH" not in name or name.endswith("_ENABLED")
+        }
+        self.env["RULITH_DATA_DIR"] = str(self.home)
+        self.port = free_port()
+
+    def up(self, *flags):
+        self.process = spawn(self.cleanup, self.folder, [*RULITH, "up", "--port", str(self.port), *flags], self.env)
+        self.cleanup.callback(self.process.wait, 60)
+        self.cleanup.callback(self.process.terminate)
+        wait_until(lambda: "Ctrl-C" in self.output or self.process.poll() is not None, 120)
+        assert "/sign-in/" in self.output, self.output
+        token = self.rulith("token", "create", "me", "--group", "rulith-admin", "--group", "finance").stdout.strip()
+        self.api = Client(f"http://127.0.0.1:{self.port}", token)
+
+    def rulith(self, *arguments):
+        return rulith(*arguments, env=self.env, cwd=self.folder)
+
+    @property
+    def output(self):
+        return self.process.log.read_text()
+
+    @property
+    def family(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    @property
+    def refunds(self):
+        ledger = self.home / "starter-ledger.json"
+        return [each["amount"] for each in json.loads(ledger.read_text())["refunds"]] if ledger.exists() else []
+
+    def stop(self, how):
+        family = self.family
+        self.process.send_signal(how)
+        status = self.process.wait(60)
+        wait_until(lambda: not any(map(alive, family)))
+        return status
+
+
+def alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@pytest.fixture
+def here(tmp_path):
+    with ExitStack() as cleanup:
+        yield Installation(tmp_path, cleanup)
