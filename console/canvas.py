@@ -18,6 +18,7 @@ _ICONS = {
     "case": "cases",
 }
 _ICONS |= {"webhook": "busy", "end": "good", "script": "designer", "call-process": "processes", "for-each": "processes"}
+_ICONS |= {"source": "tool-servers", "fact": "audit", "action": "write", "clause": "governance", "goal": "good"}
 _ICONS |= dict.fromkeys(["timer", "message-catch", "signal", "event-gateway"], "waiting")
 
 

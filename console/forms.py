@@ -40,11 +40,20 @@ def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
-def posted_id(request: Request, name: str) -> UUID:
+def as_id(text: str, name: str) -> UUID:
     try:
-        return UUID(request.POST.get(name, ""))
+        return UUID(text)
     except ValueError:
-        raise InvalidRequest(f"The form names no {name}. Reload the page, and try again.") from None
+        raise InvalidRequest(f"This names no {name}. Reload the page, and try again.") from None
+
+
+def posted_id(request: Request, name: str) -> UUID:
+    return as_id(request.POST.get(name, ""), name)
+
+
+def posted_number(request: Request, name: str) -> int | None:
+    given = request.POST.get(name, "")
+    return int(given) if given.isdecimal() and len(given) < 10 else None
 
 
 def posted_variables(request: Request) -> exact.Json:

@@ -5,12 +5,12 @@ from uuid import UUID
 
 from django.http import HttpRequest
 
-from engine.access.models import DEFAULT_PROJECT, Principal
+from engine.access.models import DEFAULT_PROJECT, Draft, Principal
 from engine.access.permissions import projects_of
 from engine.runs.models import File, Owned, Run, Task
 
 CHOSEN = "project"
-_ROWS: dict[str, type[Run | Owned]] = {"run_id": Run, "task_id": Task, "file_id": File}
+_ROWS: dict[str, type[Run | Owned | Draft]] = {"run_id": Run, "task_id": Task, "file_id": File, "draft_id": Draft}
 
 
 def of_request(request: HttpRequest, person: Principal, parameters: dict[str, Any]) -> UUID:

@@ -41,6 +41,7 @@ SECTIONS = [
     Section("agents", "Agents", May.READ_DEFINITIONS, "Build"),
     Section("tool-servers", "Tool Servers", May.READ_DEFINITIONS, "Build"),
     Section("designer", "Designer", May.DEPLOY, "Build"),
+    Section("insight", "Insight", May.VIEW, "Build"),
     Section("providers", "AI Providers", May.CONFIGURE, "Settings"),
     Section("prices", "Model Prices", May.CONFIGURE, "Settings"),
     Section("credentials", "Tool Credentials", May.SAVE_CREDENTIALS, "Settings"),

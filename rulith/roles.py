@@ -132,12 +132,21 @@ def _repeat(work: Callable[[], int], seconds: float, topics: list[str] | None, s
             rung.wait(seconds)
 
 
+def _work_on_drafts() -> None:
+    found = handlers.load(["rulith.draft_work"])
+    options = Options(f"drafts-{os.getpid()}", slots=2, poll_ms=60_000)
+    worker = Worker(local_engine("drafts-worker"), options, sorted(found), partial(handlers.run, found))
+    worker.register()
+    worker.serve()
+
+
 def main(role: str, *modules: str) -> None:
     setup_django()
     if role == "sweeper":
         stopping = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stopping.set())
+        threading.Thread(target=_work_on_drafts, name="drafts", daemon=True).start()
         sweep_until(stopping)
     elif role == "agent":
         serve(agent_worker(local_engine(), starter_tools=starter.is_on_this_folder()))

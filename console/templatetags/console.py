@@ -23,7 +23,13 @@ register.filter("lines_against", exact_text.lines_against)
 
 # The tone gives the colour and the icon.
 _STATES = {
-    "busy": {"ACTIVE": "Active", "LOCKED": "Running", "STARTED": "Started", "CLAIMED": "Claimed"},
+    "busy": {
+        "ACTIVE": "Active",
+        "LOCKED": "Running",
+        "STARTED": "Started",
+        "CLAIMED": "Claimed",
+        "WRITING": "Being written",
+    },
     "waiting": {
         "AVAILABLE": "Open",
         "OPEN": "Queued",
@@ -43,11 +49,15 @@ _STATES = {
         "ONLINE": "Online",
         "ENABLED": "Enabled",
         "PINNED": "Pinned",
+        "PASSED": "Passed",
+        "ADOPTED": "Adopted",
         "true": "True",
     },
     "warning": {
         "OUTCOME_UNKNOWN": "Outcome unknown",
         "OVERDUE": "Overdue",
+        "WEAK": "Weak",
+        "WARNING": "Warning",
         "unknown": "Unknown",
         "NO_KEY": "No key",
         "UNPRICED": "Unpriced",
@@ -128,7 +138,13 @@ def when(context: template.Context, moment: datetime | None) -> str:
 
 @register.filter
 def milliseconds(count: float) -> str:
-    return f"{count:.0f} ms" if count < 1000 else f"{count / 1000:,.1f} s"
+    return (
+        f"{count:.0f} ms"
+        if count < 1000
+        else f"{count / 1000:,.1f} s"
+        if count < 600_000
+        else lasting(timedelta(milliseconds=count))
+    )
 
 
 @register.filter
@@ -199,9 +215,11 @@ def file_link(reference: dict[str, Any]) -> SafeString:
 
 @register.simple_tag(takes_context=True)
 def action(context: template.Context, name: str) -> SafeString:
-    """What every form needs in order to reach one of its page's actions."""
+    """What every form needs in order to reach one of its page's actions. With no name, its buttons say which."""
     fields = {"csrfmiddlewaretoken": context["csrf_token"], "do": name, "project": context["project_id"]}
-    return format_html_join("", '<input type="hidden" name="{}" value="{}">', fields.items())
+    return format_html_join(
+        "", '<input type="hidden" name="{}" value="{}">', [each for each in fields.items() if each[1]]
+    )
 
 
 @register.simple_tag(takes_context=True)

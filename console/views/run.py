@@ -4,6 +4,7 @@ from uuid import UUID
 
 from django.db.models import Q
 from django.http import HttpResponse
+from django.urls import reverse
 
 from console import case_board, forms, history, inspector, reading
 from console.canvas import canvas
@@ -26,7 +27,7 @@ from engine.providers.directory import Directory
 from engine.runs import control, incidents, tasks
 from engine.runs.models import OPEN_TASK, Incident, Job, Run
 from engine.runs.payloads import Payloads
-from engine.service import archive, evidence, waiting
+from engine.service import archive, evidence, saved_tests, waiting
 
 EVENTS_PER_PAGE, INCIDENTS_SHOWN, ANSWERS_SHOWN = 200, 20, 10
 
@@ -72,8 +73,14 @@ def _add_input(request: Request, run_id: UUID) -> HttpResponse:
     return done(request, "The input is on the board.")
 
 
+def _save_test(request: Request, run_id: UUID) -> HttpResponse:
+    saved_tests.save(request.user, request.project_id, run_id, request.POST.get("name", ""))
+    return done(request, "The test is saved. You can download it here.", reverse("designer"))
+
+
 @page(
     May.VIEW,
+    save_test=_save_test,
     suspend=_suspend,
     resume=_resume,
     cancel=_cancel,

@@ -157,3 +157,26 @@ class Version(Row):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "kind", "key", "version"], name="one_version")]
+
+
+class Draft(Row):
+    """A document that is being written, by a person or by a model. Nothing runs it."""
+
+    class State(models.TextChoices):
+        DRAFT = "DRAFT"
+        WRITING = "WRITING"
+        ADOPTED = "ADOPTED"
+        REJECTED = "REJECTED"
+
+    project = models.ForeignKey(Project, models.CASCADE)
+    state = models.TextField(choices=State, default=State.DRAFT)
+    title = models.TextField()
+    source = models.TextField()
+    base = models.ForeignKey(Version, models.CASCADE, null=True, db_index=False)  # The live version that it began from.
+    revision = models.IntegerField(default=1)
+    changed_by = models.TextField()
+    changed_at = models.DateTimeField()
+    # Of one that a model writes.
+    request = models.TextField(default="")
+    run_id = models.UUIDField(null=True)
+    test_results = models.JSONField(null=True)  # Each saved test's name, and whether it passed.

@@ -127,7 +127,7 @@ def _identity(request: HttpRequest) -> bytes:
     return f"{request.method} {request.get_full_path()}\n".encode() + content
 
 
-_NO_TOKEN = "Send a live token as 'Authorization: Bearer TOKEN'. Make one with `rulith token create NAME`."
+_NO_TOKEN = "Send a valid token as 'Authorization: Bearer TOKEN'. Make one with `rulith token create NAME`."
 
 
 def error_response(request: HttpRequest, error: Exception) -> HttpResponse:

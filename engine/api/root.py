@@ -12,6 +12,7 @@ from engine.api import (
     access,
     cases,
     definitions,
+    design,
     events,
     external_tasks,
     governance,
@@ -78,6 +79,7 @@ for scope, prefix in (("default", "/v1"), ("project", PROJECT)):
         workers.scoped,
         access.scoped,
         governance.routes,
+        design.routes,
     ):
         api.add_router(prefix, routes, url_name_prefix=scope)
     for noun in ("instances", "process-instances"):

@@ -63,6 +63,7 @@ def begin(tx: Command, run: Run, request: Json, business_key: str | None = None)
     run.driver, run.definition_key = NAME, version.key
     run.definition_name, run.definition_version = version.name, version.version
     unit = starts.create(tx, run, business_key)
+    run.input = unit.payloads.seal(request)
     unit.record("PROCESS_STARTED", process.entry, version=version.version)
     _apply(unit, step)
 

@@ -76,7 +76,7 @@ def _hand_over(unit: Unit, subscription: Subscription) -> bool:
     variables = exact.loads(sealing.unseal(letter.variables, letter.id.bytes))
     if not letter.is_signal:
         letter.delete()
-    subscription.is_open = False
+    subscription.is_open, subscription.received = False, unit.payloads.seal(variables)
     event = "SIGNAL_RECEIVED" if letter.is_signal else "MESSAGE_RECEIVED"
     unit.record(event, subscription.activity, name=subscription.name, sender=letter.sender)
     hooks.driver(unit.run).resume(unit, subscription.key, Received(subscription.label, variables))

@@ -65,6 +65,7 @@ def _complete(unit: Unit, job: Job, completion: Completion) -> None:
         _retry_or_give_up(unit, job, completion, job.backoff_ms, None)
     elif not _stopped_by_write(unit, job, completion, last_chance=True):
         _record(unit, job, "COMPLETED", completion, **judged)
+        job.result = unit.payloads.seal({"result": verdict.variables}) if job.tally is None else None
         work.retire(unit, job, JobState.COMPLETED)
         driver.resume(unit, job.key, verdict)
 
@@ -132,5 +133,6 @@ def _raise_business_error(unit: Unit, job: Job, failure: BusinessFailure) -> Non
     _keep_error(unit, job, failure.error_message, None)
     _record(unit, job, "BPMN_ERROR", failure, errorCode=failure.error_code)
     if not _stopped_by_write(unit, job, failure, last_chance=True):
+        job.result = unit.payloads.seal({"result": failure.variables, "code": failure.error_code})
         work.retire(unit, job, JobState.BPMN_ERROR)
         hooks.driver(unit.run).resume(unit, job.key, Failed(failure.error_code, failure.variables or {}, business=True))

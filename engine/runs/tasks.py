@@ -100,6 +100,7 @@ def finish(
             task.status, task.assignee_id, task.answer = TaskStatus.AVAILABLE, None, unit.payloads.seal(answer)
             unit.record("TASK_SIGNED", task.activity, taskId=str(task.id), outcome=outcome)
             return False
+        task.answer = unit.payloads.seal(answer) if answer else task.answer
         _close(unit, task, TaskStatus.COMPLETED)
         unit.record("TASK_COMPLETED", task.activity, taskId=str(task.id), kind=task.kind, outcome=outcome)
         comment = unit.payloads.open(task.comment)

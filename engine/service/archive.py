@@ -18,7 +18,7 @@ from engine.protocol.errors import NotFound, Refused
 from engine.protocol.exact import Json
 from engine.runs import files, payloads, starts
 from engine.runs.faults import Unworkable, postponing
-from engine.runs.models import Event, File, Incident, Letter, Owned, Receipt, Reply, Run
+from engine.runs.models import Event, File, Incident, Letter, Owned, Receipt, Reply, Run, SavedTest
 from engine.runs.unit import Unit, command
 from engine.service import evidence, receipts
 
@@ -121,9 +121,10 @@ def _erase(unit: Unit) -> None:
         files.remove_content(file)  # Before the commit: a row without its file does less harm than the reverse.
     run.sealed_key = payloads.new_key(run)
     unit.payloads = payloads.Payloads(run)
-    run.variables, run.business_key, run.note, run.sensitive = unit.payloads.seal({}), None, None, None
+    run.variables = unit.payloads.seal({})
+    run.input = run.business_key = run.note = run.sensitive = None
     unit.forget_rows()
-    for gone in (File, LogEntry):
+    for gone in (File, LogEntry, SavedTest):
         gone.objects.filter(run=run).delete()
     for model in (model for model in apps.get_models() if issubclass(model, Owned)):
         sealed = [field for field in model._meta.concrete_fields if isinstance(field, BinaryField)]

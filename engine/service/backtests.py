@@ -20,9 +20,8 @@ from engine.board.board import Board
 from engine.board.capability import check_capability
 from engine.board.log import Rejected
 from engine.board.recipe import Recipe
-from engine.calls import entries, gate
+from engine.calls import entries
 from engine.calls.models import Call
-from engine.calls.once import ALREADY_DONE
 from engine.calls.tool_rules import check_governed
 from engine.cases import boards, proposals
 from engine.protocol.documents import yaml_text
@@ -35,7 +34,7 @@ from engine.runs import leases
 from engine.runs.models import Task
 from engine.runs.payloads import Payloads
 from engine.runs.unit import reading
-from engine.service import deploy, documents
+from engine.service import conduct, deploy, documents
 
 MAX_CALLS, MAX_CASE_CALLS, MAX_LISTED = 5000, 500, 200
 _WOULD = {"allow": "run without review", "review": "needed review", "deny": "been refused"}
@@ -82,8 +81,7 @@ class Trial:
             would, reasons = "deny", over
         for which, share in shares.items() if would != "deny" and call.state != CallState.REJECTED else ():
             self._totals[which] += share[0]
-        refused = call.error_type in (gate.DENIED, gate.LIMIT_REACHED, ALREADY_DONE)
-        was = "deny" if refused else "review" if call.reviewed else "allow"
+        was = conduct.verdict(call, reviewed=call.reviewed)
         self.judged += 1
         if was != would:
             about = {

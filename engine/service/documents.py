@@ -77,6 +77,8 @@ def _kind_of(tree: yaml_text.Tree) -> str:
     if "format" in keys and str(tree.value["format"]).startswith("rulith-worker-tools/"):
         cause = "This is a Tool Worker's manifest, which is never deployed."
         raise Unreadable(*tree.place(()), cause, "Keep it apart, and check it with `rulith tool-worker --check`.")
+    if "format" in keys and str(tree.value["format"]).startswith("rulith.test/"):
+        raise Unreadable(*tree.place(()), "This is a test, which is never deployed.", "Run it with `rulith test`.")
     for kind, sign in _SIGNS:
         if keys & sign:
             return kind

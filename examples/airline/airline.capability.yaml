@@ -9,6 +9,8 @@ sources:
   airline: { type: http, access: write }
 
 facts:
+  request: { from: input, key: [], fields: { text: text } }
+  answer: { from: agent, key: [], fields: { text: text } }
   user: { from: airline, key: [id], fields: { id: text, membership: text, reservations: list } }
   reservation:
     from: airline
@@ -192,3 +194,11 @@ constitution:
     text: Members, the insured and business class get 100 a passenger for a cancelled flight, and 50 for a delayed one.
     action: send_certificate
     require: 'send_certificate(amount: A), compensation(amount: A)'
+
+cases:
+  support:
+    goal: Do what the customer asks, as far as the policy allows, and state your answer.
+    opens: request
+    trusts: [answer]
+    outcomes:
+      answered: 'answer(text: Text)'

@@ -9,7 +9,7 @@ import typer
 from engine.protocol.config import BadSetting
 from engine.protocol.errors import EngineUnavailable, Refused
 from rulith import folder
-from rulith.cli import access, board, cases, documents, governance, receipts, serving, starting, tools, upkeep
+from rulith.cli import access, board, cases, documents, governance, receipts, serving, starting, testing, tools, upkeep
 from rulith.startup import tune_collector
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ for command in (
     documents.schema,
     board.board,
     board.backtest,
+    testing.test,
     starting.start,
     serving.agent_worker,
     serving.task_worker,

@@ -23,6 +23,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 def _is_document(file: Path) -> bool:
     """Most JSON files beside a process are its inputs, so only those named as forms count."""
     name = file.name.lower()
+    if name.endswith((".test.yaml", ".test.yml")):
+        return False
     return name.endswith((".yaml", ".yml", ".form.json")) or (name.endswith(".json") and file.parent.name == "forms")
 
 
@@ -62,7 +64,7 @@ def source_of(path: Path) -> str:
     return document.source
 
 
-def _check(paths: list[Path], *, for_a_server: bool) -> dict[Path, "Document"]:
+def check(paths: list[Path], *, for_a_server: bool) -> dict[Path, "Document"]:
     """What a server has switched on is for that server to say."""
     from engine.protocol.documents.checking import Surroundings
     from engine.protocol.documents.problems import Problem
@@ -90,7 +92,7 @@ def _check(paths: list[Path], *, for_a_server: bool) -> dict[Path, "Document"]:
 
 def validate(paths: Paths, as_json: AsJson = False) -> None:
     """Check documents, with no server. Exits with 1 if any has an error."""
-    checked = dict(sorted(_check(paths, for_a_server=False).items()))
+    checked = dict(sorted(check(paths, for_a_server=False).items()))
     problems = {path: [problem.to_wire() for problem in document.problems] for path, document in checked.items()}
     if as_json:
         print(
@@ -112,14 +114,18 @@ def validate(paths: Paths, as_json: AsJson = False) -> None:
         raise typer.Exit(1)
 
 
-def deploy(paths: Paths) -> None:
-    """Deploy documents, each after those that it uses. What is already live stays as it is."""
-    checked = _check(paths, for_a_server=True)
+def require_valid(paths: list[Path], otherwise: str) -> dict[Path, "Document"]:
+    checked = check(paths, for_a_server=True)
     if broken := {path: document for path, document in checked.items() if not document.valid}:
         for path, document in broken.items():
             print_problems(path, [problem.to_wire() for problem in document.problems])
-        sys.exit("Nothing was deployed.")
-    api = connecting.api()
+        sys.exit(otherwise)
+    return checked
+
+
+def deploy(paths: Paths) -> None:
+    """Deploy documents, each after those that it uses. What is already live stays as it is."""
+    checked, api = require_valid(paths, "Nothing was deployed."), connecting.api()
     for path, document in checked.items():
         try:
             done = api.json(

@@ -19,9 +19,13 @@ def opened(path: Path) -> Iterator[BinaryIO]:
         yield file
 
 
-def say(line: str, file: TextIO | None = None) -> None:
+def visible(line: str) -> str:
     """Text from a file or a model must not steer the terminal."""
-    print(line if line.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in line), file=file)
+    return line if line.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+
+
+def say(line: str, file: TextIO | None = None) -> None:
+    print(visible(line), file=file)
 
 
 def print_problems(path: Path, problems: list[exact.Json], file: TextIO | None = None) -> None:

@@ -37,14 +37,14 @@ API = {
         PUT /ai-providers/*, DELETE /ai-providers/*, POST /ai-providers/*/test, POST /ai-providers/*/models/refresh,
         PUT /default-model, GET /model-prices, POST /model-prices, GET /model-prices/effective, DELETE /model-prices/*,
         GET /tokens, POST /tokens, DELETE /tokens/*, POST /sign-in-links, POST /projects,
-        GET /instances/*/agent-steps/*/payloads""",
+        GET /instances/*/agent-steps/*/payloads, POST /instances/*/tests, GET /tests/*""",
     READERS: """GET /instances, GET /instances/*, GET /processes/instances, GET /processes/instances/*,
         GET /instances/*/variables, GET /instances/*/activity-instances, GET /instances/*/history,
         GET /instances/*/lineage, GET /instances/*/agent-steps, GET /instances/*/incidents, GET /incidents, GET /jobs,
         GET /jobs/*/error, GET /jobs/*/stacktrace, GET /workers/health, GET /events/stream, GET /processes,
         GET /processes/*, GET /processes/*/triggers, GET /apl/schema, POST /apl/validate, GET /agents, GET /agents/*,
         GET /cases, GET /cases/*, GET /cases/*/board, GET /cases/*/why, GET /policy, GET /stops,
-        GET /instances/*/receipt, GET /documents/*""",
+        GET /instances/*/receipt, GET /documents/*, GET /processes/*/insight""",
     f"{READERS} reviewer": "GET /forms/*, GET /files/*",
     OPERATORS: """POST /processes/start, POST /processes/*/start, POST /processes/instance/*/fail,
         PATCH /instances/*/variables, POST /jobs/*/retries, POST /events/messages, POST /events/signals,
@@ -54,7 +54,9 @@ API = {
     REVIEWERS: """GET /tasks, GET /tasks/*, GET /tasks/*/form, POST /tasks/*/files, POST /tasks/claim,
         POST /tasks/unclaim, POST /tasks/fail, POST /tasks/complete, POST /tasks/*/complete, POST /tasks/*/decision""",
     MAINTAINERS: """POST /processes/deploy, POST /resources, POST /backtests, POST /processes/*/versions/*/rollback,
-        GET /tool-credentials, PUT /tool-credentials/*, DELETE /tool-credentials/*""",
+        GET /tool-credentials, PUT /tool-credentials/*, DELETE /tool-credentials/*, GET /drafts, POST /drafts,
+        GET /drafts/*, POST /drafts/*/adopt, DELETE /drafts/*, POST /processes/*/insight/proposals, GET /tests,
+        DELETE /tests/*""",
     "owner": """GET /members, PUT /members, GET /audit, PUT /workers/*, GET /webhooks, PUT /webhooks/*,
         DELETE /webhooks/*, POST /processes/*/webhook, DELETE /processes/*/webhook, PUT /agents/*/concurrency,
         POST /agents/*/connections, POST /agents/*/connections/*/reissue, PUT /agents/*/connections/*/sources,
@@ -66,6 +68,7 @@ API = {
         GET /external-tasks/*/tool-credentials/*, GET /external-tasks/*/files/*""",
 }
 
+EDITING = ["edit", "save", "copy", "deploy", "start", "backtest", "write", "discard"]
 # A page, or a page and one of its actions.
 PAGES = {
     EVERYONE: """sign-in/, sign-in/*, sso/, sso/callback/, sign-out/, api/docs, api/openapi.json""",
@@ -75,17 +78,20 @@ PAGES = {
         settings/providers/ test, settings/providers/ refresh, settings/providers/ remove, settings/providers/add/,
         settings/providers/add/ save, settings/providers/*/edit/, settings/providers/*/edit/ save, settings/prices/,
         settings/prices/ add, settings/prices/ delete, settings/tokens/, settings/tokens/ create,
-        settings/tokens/ revoke, settings/members/ create, instances/*/calls/*/""",
+        settings/tokens/ revoke, settings/members/ create, instances/*/calls/*/, designer/tests/*/,
+        instances/*/ save_test, cases/*/ save_test""",
     READERS: """overview/, instances/, instances/*/, cases/, cases/*/, cases/*/facts/*/*/, operations/, processes/,
-        processes/*/, agents/, agents/*/, tool-servers/, instances/*/receipt/""",
+        processes/*/, agents/, agents/*/, tool-servers/, instances/*/receipt/, insight/""",
     f"{READERS} reviewer": "files/*/",
     OPERATORS: """instances/ cancel_all, cases/ cancel_all, operations/ retry_all, processes/*/ start, agents/*/ open,
         instances/*/ suspend, instances/*/ resume, instances/*/ cancel, instances/*/ set_variables, instances/*/ answer,
         instances/*/ add_input, cases/*/ suspend, cases/*/ resume, cases/*/ cancel, cases/*/ set_variables,
         cases/*/ answer, cases/*/ add_input, operations/ stop, operations/ lift""",
     REVIEWERS: "inbox/, inbox/*/, inbox/*/ finish, inbox/*/ peek, inbox/*/ claim, inbox/*/ release",
-    MAINTAINERS: """designer/, designer/ deploy, processes/*/ roll_back, settings/credentials/,
-        settings/credentials/ save, settings/credentials/ delete""",
+    MAINTAINERS: """designer/, designer/ write, designer/ delete_test, insight/ propose,
+        processes/*/ roll_back, settings/credentials/,
+        settings/credentials/ save, settings/credentials/ delete, """
+    + ", ".join(f"designer/{page}/ {action}" for page in ("new", "*") for action in ["", *EDITING]),
     "owner": """settings/members/, settings/members/ grant, settings/members/ remove, settings/audit/,
         agents/*/ set_limit, agents/*/ issue, agents/*/ reissue, agents/*/ revoke, agents/*/ bind,
         settings/governance/, settings/governance/ set_policy, settings/governance/ notify,
@@ -113,8 +119,9 @@ BODY |= {
 }
 BODY |= {"inputPerMillion": 1, "outputPerMillion": 1, "attempt": 1, "sequence": 1, "state": "STARTED", "request": {}}
 BODY |= {"maxConcurrency": 1, "sources": [], "messageName": "m", "signalName": "s", "correlationKey": "k"}
+BODY |= {"revision": 1, "node": "n", "signal": "s"}
 BODY |= {"address": "a", "businessKey": "k", "comment": "c", "url": "https://example.com", "model": "m"}
-BODIES = {"steps": BODY | {"kind": "MODEL_CALL"}, "input": {}, "retry": {}, "policy": {}}
+BODIES = {"steps": BODY | {"kind": "MODEL_CALL"}, "input": {}, "retry": {}, "policy": {}, "drafts": {"request": ""}}
 BODIES |= dict.fromkeys(["stops", "lift"], BODY | {"kind": "tool"})
 QUERY = f"?taskId={uuid4()}&processId=p&workerId=w&model=m&field=f&fact=f()&name=n"
 FIELDS = {
@@ -128,7 +135,7 @@ FIELDS = {
     "title": "t",
     "count": 9,
 }
-FIELDS |= {"switch": "tool t"}
+FIELDS |= {"switch": "tool t", "test": uuid4()}
 PRIVATE = "Private-to-the-default-project"
 
 

@@ -11,8 +11,9 @@ from tests.console.visitor import ADMIN, Visitor, link_for
 from tests.support import documents
 
 OPERATING = ["/overview/", "/instances/", "/cases/", "/operations/", "/processes/", "/agents/", "/tool-servers/"]
-SETTINGS = ["/settings/providers/", "/settings/prices/", "/settings/credentials/"]
-SECTIONS = ["/inbox/", *OPERATING, "/designer/", *SETTINGS]
+SETTINGS = ["/settings/providers/", "/settings/prices/", "/settings/credentials/", "/settings/governance/"]
+SETTINGS += ["/settings/members/", "/settings/tokens/", "/settings/audit/"]
+SECTIONS = ["/inbox/", *OPERATING, "/designer/", "/insight/", *SETTINGS]
 
 
 def navigation(page):
@@ -20,7 +21,11 @@ def navigation(page):
 
 
 def test_each_person_is_offered_exactly_the_sections_that_open_for_them(admin, reviewer, operator):
-    for visitor, own in [(admin, SECTIONS), (reviewer, ["/inbox/"]), (operator, OPERATING)]:
+    for visitor, own in [
+        (admin, [*SECTIONS, "/admin/"]),
+        (reviewer, ["/inbox/"]),
+        (operator, [*OPERATING, "/insight/"]),
+    ]:
         home = visitor.get("/")
         assert (home.path, navigation(home)) == (own[0], own)
         assert {path: visitor.get(path).status for path in SECTIONS} == {
@@ -30,7 +35,7 @@ def test_each_person_is_offered_exactly_the_sections_that_open_for_them(admin, r
 
 def test_someone_with_no_permission_is_told_so_and_can_sign_out(world):
     page = Visitor("guest", "finance").get("/")
-    assert (page.status, "needs rulith-task-user" in page, "Sign out" in page) == (403, True, True)
+    assert (page.status, "no role in any project" in page, "Sign out" in page) == (403, True, True)
 
 
 def test_deeper_pages_and_their_forms_are_guarded_too(world, reviewer, operator):

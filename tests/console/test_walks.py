@@ -21,7 +21,8 @@ def test_deploy_and_start_watch_the_agent_and_inspect_it(world, tab):
     source = process(agent(fallback_models=["gemini-3.6-flash"], confidence_threshold=70), human())
     tab.goto(world.url + link_for(*ADMIN))
     follow(tab, "Designer")
-    tab.get_by_label("Document").fill(source)
+    follow(tab, "New process")
+    tab.evaluate("text => ace.edit('editor').setValue(text)", source)
 
     press(tab, "Deploy & Start")
     expect(tab.locator(".node.here")).to_have_attribute("data-node", "agent")

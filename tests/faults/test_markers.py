@@ -143,6 +143,8 @@ class Installation:
                 links = re.findall(r'(?:href|hx-get)="([^"]*)"', response.text) if "/static/" not in address else []
                 addresses = {urldefrag(urljoin(str(response.url), unescape(link))).url for link in links}
                 unread |= {address for address in addresses if address.startswith(f"{self.url}/")} - pages.keys()
+                # These only sort and filter what has been read, in thousands of ways.
+                unread = {each for each in unread if not re.search(r"/(admin|audit)/.*\?", each)}
                 assert len(pages) < 1000
         return pages
 

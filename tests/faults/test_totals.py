@@ -1,7 +1,7 @@
 from decimal import Decimal
 
 from engine.runs.models import Run
-from tests.governance.conftest import Refunds
+from tests.support.refunds import Refunds
 from tests.support.tool_server import Hold
 from tests.support.world import wait_until
 

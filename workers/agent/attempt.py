@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import time
+from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -34,12 +35,18 @@ from workers.held import Held, LetGo
 log = logging.getLogger(__name__)
 
 
-def run(options: AgentOptions, held: Held) -> Report:
+def run(
+    options: AgentOptions,
+    held: Held,
+    models_of: Callable[..., Models] = Models,
+    tools_of: Callable[..., McpToolbox] = McpToolbox,
+) -> Report:
+    """`rulith test` gives its own models and tools."""
     job, work = held.job, held.job.agent_work
     if work is None or work.profile_version != AGENT_PROFILE:
         return Failure(error_message=f"This worker runs only {AGENT_PROFILE} work.", error_code=CONFIGURATION)
     began, secrets = time.monotonic(), set[str]()
-    journal, models = Journal(held), Models(held, work, options, secrets)
+    journal, models = Journal(held), models_of(held, work, options, secrets)
     report: Completion | Failure
     try:
         toolbox: loop.Toolbox
@@ -47,7 +54,7 @@ def run(options: AgentOptions, held: Held) -> Report:
             opening = (toolbox := BoardToolbox(work)).opening(job.variables)
         else:
             toolbox, opening = (
-                McpToolbox(held, work, options, secrets),
+                tools_of(held, work, options, secrets),
                 prompt.opening(work, job.variables, job.prior_writes or []),
             )
         said = loop.converse(journal, models, toolbox, Conversation(_files(held, work)), opening)

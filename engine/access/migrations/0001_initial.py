@@ -96,6 +96,63 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Version",
+            fields=[
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                ("kind", models.TextField()),
+                ("key", models.TextField()),
+                ("version", models.IntegerField()),
+                ("name", models.TextField()),
+                ("description", models.TextField()),
+                ("source", models.TextField()),
+                ("frozen", models.JSONField()),
+                ("warnings", models.JSONField()),
+                ("note", models.TextField(default="")),
+                ("deployed_by", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                (
+                    "project",
+                    models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, to="access.project"),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Draft",
+            fields=[
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                (
+                    "state",
+                    models.TextField(
+                        choices=[
+                            ("DRAFT", "Draft"),
+                            ("WRITING", "Writing"),
+                            ("ADOPTED", "Adopted"),
+                            ("REJECTED", "Rejected"),
+                        ],
+                        default="DRAFT",
+                    ),
+                ),
+                ("title", models.TextField()),
+                ("source", models.TextField()),
+                ("revision", models.IntegerField(default=1)),
+                ("changed_by", models.TextField()),
+                ("changed_at", models.DateTimeField()),
+                ("request", models.TextField(default="")),
+                ("run_id", models.UUIDField(null=True)),
+                ("test_results", models.JSONField(null=True)),
+                ("project", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="access.project")),
+                (
+                    "base",
+                    models.ForeignKey(
+                        db_index=False, null=True, on_delete=django.db.models.deletion.CASCADE, to="access.version"
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
             name="Member",
             fields=[
                 ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
@@ -134,30 +191,8 @@ class Migration(migrations.Migration):
                 "constraints": [models.UniqueConstraint(fields=("project", "name"), name="one_credential_per_name")],
             },
         ),
-        migrations.CreateModel(
-            name="Version",
-            fields=[
-                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
-                ("kind", models.TextField()),
-                ("key", models.TextField()),
-                ("version", models.IntegerField()),
-                ("name", models.TextField()),
-                ("description", models.TextField()),
-                ("source", models.TextField()),
-                ("frozen", models.JSONField()),
-                ("warnings", models.JSONField()),
-                ("note", models.TextField(default="")),
-                ("deployed_by", models.TextField()),
-                ("created_at", models.DateTimeField()),
-                (
-                    "project",
-                    models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, to="access.project"),
-                ),
-            ],
-            options={
-                "constraints": [
-                    models.UniqueConstraint(fields=("project", "kind", "key", "version"), name="one_version")
-                ],
-            },
+        migrations.AddConstraint(
+            model_name="version",
+            constraint=models.UniqueConstraint(fields=("project", "kind", "key", "version"), name="one_version"),
         ),
     ]

@@ -66,6 +66,7 @@ class Migration(migrations.Migration):
                 ("sealed_key", models.BinaryField()),
                 ("state", models.JSONField(default=dict)),
                 ("variables", models.BinaryField()),
+                ("input", models.BinaryField(null=True)),
                 ("note", models.BinaryField(null=True)),
                 ("end_code", models.TextField(default="")),
                 ("revision", models.BigIntegerField(default=0)),
@@ -143,6 +144,7 @@ class Migration(migrations.Migration):
                 ("attempt", models.IntegerField(default=1)),
                 ("retries", models.IntegerField()),
                 ("deferrals", models.IntegerField(default=0)),
+                ("result", models.BinaryField(null=True)),
                 ("error", models.BinaryField(null=True)),
                 ("model", models.TextField(default="")),
                 ("agent", models.JSONField(null=True)),
@@ -309,6 +311,31 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="SavedTest",
+            fields=[
+                ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
+                ("key", models.TextField()),
+                ("activity", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                ("name", models.TextField()),
+                ("source", models.BinaryField()),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="access.project",
+                    ),
+                ),
+                ("run", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="runs.run")),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
             name="Stop",
             fields=[
                 ("id", models.UUIDField(default=engine.access.models.new_id, primary_key=True, serialize=False)),
@@ -340,6 +367,7 @@ class Migration(migrations.Migration):
                 ("name", models.TextField()),
                 ("is_signal", models.BooleanField()),
                 ("is_open", models.BooleanField(default=True)),
+                ("received", models.BinaryField(null=True)),
                 (
                     "project",
                     models.ForeignKey(

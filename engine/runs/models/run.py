@@ -46,6 +46,7 @@ class Run(Row):
     sealed_key = models.BinaryField()
     state = models.JSONField(default=dict)  # The driver's, and free of values.
     variables = models.BinaryField()
+    input = models.BinaryField(null=True)  # What an Instance was started with.
     note = models.BinaryField(null=True)  # Why a person ended it.
     end_code = models.TextField(default="")  # For a parent to catch, if a failure has a code of its own.
     revision = models.BigIntegerField(default=0)  # Random, and new with every change to the Run or its rows.

@@ -38,6 +38,7 @@ class Job(Owned):
     attempt = models.IntegerField(default=1)
     retries = models.IntegerField()
     deferrals = models.IntegerField(default=0)
+    result = models.BinaryField(null=True)  # The variables that a handler set, and any business error's code.
     error = models.BinaryField(null=True)  # The latest failure's message and stack trace.
     model = models.TextField(default="")
     agent = models.JSONField(null=True)  # The latest attempt's metadata.
@@ -165,6 +166,7 @@ class Subscription(Owned):
     name = models.TextField()
     is_signal = models.BooleanField()
     is_open = models.BooleanField(default=True)
+    received = models.BinaryField(null=True)
 
     class Meta:
         indexes = [models.Index(fields=["address", "created_at"], condition=Q(is_open=True), name="subscription_open")]
@@ -182,3 +184,10 @@ class File(Owned):
 
     class Meta:
         indexes = [models.Index(fields=["created_at"], condition=Q(attached=False), name="file_pending")]
+
+
+class SavedTest(Owned):
+    """A `rulith test` file made from its Run, with whose erasure it goes. `key` is that of the process or Agent."""
+
+    name = models.TextField()
+    source = models.BinaryField()

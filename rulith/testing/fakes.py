@@ -1,0 +1,98 @@
+"""A test's stand-ins for models, tools and workers. Nothing here reaches the network."""
+
+from dataclasses import replace
+from typing import Any
+
+from pydantic_ai.messages import ModelResponse, ModelResponsePart, TextPart, ToolCallPart
+
+from engine.protocol import exact
+from engine.protocol.actions import TOOL_ERROR, ActionRequest, ActionResult
+from engine.protocol.documents.trials import Answer, Asked, Definition, Trial, Turn, fits
+from engine.protocol.exact import Json
+from engine.protocol.wire import AgentWork, BusinessFailure, CallState, Completion, Failure, Report, ToolBinding
+from workers.agent.conversation import Conversation, as_result
+from workers.agent.models import Models
+from workers.agent.options import AgentOptions
+from workers.agent.toolbox import McpToolbox
+from workers.held import Held, LetGo
+from workers.tools import action
+
+
+class Script:
+    """What is left of a test's turns and answers."""
+
+    def __init__(self, trial: Trial) -> None:
+        self.trial, self.turns, self.unused = trial, list(trial.model), list(trial.tools)
+        self.gaps: list[str] = []  # What the Run needed, and the test does not have.
+
+    def turn(self, node: str) -> Turn:
+        for at, turn in enumerate(self.turns):
+            if turn.node in (None, node):
+                return self.turns.pop(at)
+        self.gaps.append(f"'{node}' asked the model for another turn, and 'model' has none left for it.")
+        raise LetGo
+
+    def answer(self, names: list[str], arguments: Any) -> Answer:
+        """The first that fits and is not used yet. After that, the last one that fits is given again."""
+        fitting = [each for each in self.trial.tools if each.tool in names and fits(each.arguments, arguments)]
+        if not fitting:
+            self.gaps.append(
+                f"{names[0]} was called with {exact.readable(arguments)[:500]}, and 'tools' has no answer to that."
+            )
+            return Answer(tool=names[0], error="The test has no answer to this call.")
+        found = next((each for each in fitting if each in self.unused), fitting[-1])
+        if found in self.unused:
+            self.unused.remove(found)
+        return found
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else "" if value is None else exact.readable(value)
+
+
+class ScriptedModels(Models):
+    def __init__(self, script: Script, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.script = script
+
+    def ask(self, model: str, conversation: Conversation, request: Json) -> tuple[Json, Json]:
+        turn = self.script.turn(self.held.job.activity_id)
+        names = {tool["ref"]: tool["name"] for tool in request.get("tools", conversation.tools)}
+        asked: list[Asked | Turn] = [*([turn] if turn.call else []), *turn.calls]
+        parts: list[ModelResponsePart] = [] if turn.say is None else [TextPart(_text(turn.say))]
+        parts += [ToolCallPart(names.get(each.call, each.call or ""), _text(each.arguments)) for each in asked]
+        return as_result(ModelResponse(parts), []), {"prompt_tokens": 0, "completion_tokens": 0}
+
+
+class FakeTools(McpToolbox):
+    def __init__(self, script: Script, held: Held, work: AgentWork, options: AgentOptions, secrets: set[str]) -> None:
+        super().__init__(held, work, replace(options, allowed_tools=[each.ref for each in work.tool_bindings]), secrets)
+        self.script = script
+
+    def _definition(self, binding: ToolBinding) -> Json:
+        given = self.script.trial.definitions.get(binding.ref) or Definition(description=binding.description)
+        return {"description": given.description, "inputSchema": given.input_schema}
+
+    def _send(self, binding: ToolBinding, arguments: Json, key: str | None, resent: bool) -> tuple[str, str | None]:
+        answer = self.script.answer([binding.ref], arguments)
+        return (answer.error, TOOL_ERROR) if answer.error else (_text(answer.result), None)
+
+
+def carry_out_action(script: Script, held: Held) -> None:
+    request = ActionRequest.model_validate(held.job.variables)
+    if held.step(action.step(request, CallState.STARTED)).state == CallState.STARTED:
+        answer = script.answer([held.job.activity_id, request.tool], request.arguments)
+        ending = (CallState.FAILED, ActionResult(error=answer.error), TOOL_ERROR)
+        held.step(
+            action.step(request, *ending)
+            if answer.error
+            else action.step(request, CallState.COMPLETED, ActionResult(result=answer.result))
+        )
+
+
+def do_job(script: Script, held: Held) -> Report:
+    answer = script.answer([held.job.topic_name], held.job.variables)
+    variables = answer.result if isinstance(answer.result, dict) else {}
+    if answer.code:
+        return BusinessFailure(error_code=answer.code, error_message=answer.error, variables=variables)
+    return Failure(error_message=answer.error, retries=0) if answer.error else Completion(variables=variables)
