@@ -160,6 +160,7 @@ def _seen(request: Request, source: str, node: str = "") -> exact.Json:
 
 def _edit(request: Request, draft_id: UUID | None = None) -> HttpResponse:
     """For designer.js: check the text, after inserting a node or applying a node's form. Nothing is stored."""
+    _base(request, draft_id)  # Refuses a draft that is gone.
     source, node, form, refusal = _source(request), request.POST.get("node", ""), None, ""
     try:
         known = authoring.available(request.project_id) if node or "insert" in request.POST else {}

@@ -1,8 +1,11 @@
 """Time is the database's, read through one SQL function that tests can move."""
 
 from datetime import datetime
+from typing import cast
 
-from django.db import connection, models
+from django.db import models
+
+from engine.access import prepared
 
 NOW = "rulith_now()"
 
@@ -20,7 +23,5 @@ class Now(models.Func):
 
 
 def now() -> datetime:
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {NOW}")
-        moment: datetime = cursor.fetchone()[0]
-    return moment
+    [(moment,)] = prepared.execute(f"SELECT {NOW}", ())
+    return cast(datetime, moment)

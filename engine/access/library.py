@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from uuid import UUID
 
 from django.db.models import QuerySet
 
-from engine.access import clock
+from engine.access import clock, prepared
 from engine.access.models import Principal, Version
 from engine.protocol.documents.checking import Checker, load
 from engine.protocol.errors import NotFound
@@ -25,12 +25,14 @@ def live(project_id: UUID, kind: str) -> QuerySet[Version]:
     return Version.objects.filter(project_id=project_id, kind=kind).order_by("key", "-version").distinct("key")
 
 
+_live_id = prepared.query(lambda *name: every(*name).values_list("id")[:1])
+
+
 def live_id(project_id: UUID, kind: str, key: str) -> UUID:
-    version_id = every(project_id, kind, key).values_list("id", flat=True).first()
-    if version_id is None:
-        hint = did_you_mean(key, live(project_id, kind).values_list("key", flat=True), "Deploy it first.")
-        raise NotFound(f"There is no {kind.replace('-', ' ')} '{key[:200]}'. {hint}")
-    return version_id
+    for (version_id,) in _live_id(project_id, kind, key):
+        return cast(UUID, version_id)
+    hint = did_you_mean(key, live(project_id, kind).values_list("key", flat=True), "Deploy it first.")
+    raise NotFound(f"There is no {kind.replace('-', ' ')} '{key[:200]}'. {hint}")
 
 
 @lru_cache(maxsize=2048)

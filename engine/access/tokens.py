@@ -9,7 +9,7 @@ from uuid import UUID
 from django.contrib.auth.hashers import make_password
 from django.db.models import Q, QuerySet
 
-from engine.access import audit, clock
+from engine.access import audit, clock, prepared
 from engine.access.models import AuditEntry, Principal, Token
 from engine.access.permissions import ENGINE, SCOPES, May, authorize, group_name
 from engine.protocol import config
@@ -110,15 +110,20 @@ def create_sign_in(actor: Principal, name: str, groups: list[str]) -> str:
     return issue(principal, Token.Purpose.SIGN_IN, SIGN_IN_LIFETIME)
 
 
-def _live(secret: str, purpose: Token.Purpose) -> QuerySet[Token]:
+def _live(digest: str, purpose: Token.Purpose) -> QuerySet[Token]:
     in_time = Q(expires_at=None) | Q(expires_at__gt=clock.Now())
-    return Token.objects.filter(in_time, digest=_digest(secret), purpose=purpose).select_related("principal")
+    return Token.objects.filter(in_time, digest=digest, purpose=purpose)
+
+
+_api_token = prepared.query(lambda digest: _live(digest, Token.Purpose.API).values_list("principal", "scopes"))
+_principal = prepared.query(lambda id: Principal.objects.filter(id=id))
 
 
 def principal_of_token(secret: str) -> Principal | None:
-    for token in _live(secret, Token.Purpose.API):
-        token.principal.scopes = token.scopes
-        return token.principal
+    for principal_id, scopes in _api_token(_digest(secret)):
+        [principal] = _principal(principal_id)
+        principal.scopes = scopes
+        return principal
     return None
 
 
@@ -128,7 +133,7 @@ def redeem_sign_in(secret: str, address: str) -> Principal | None:
     )
     if failures.count() >= MAX_FAILURES:
         raise TooMany("Too many sign-in links from this address were wrong. Try again in five minutes.")
-    links = _live(secret, Token.Purpose.SIGN_IN)
+    links = _live(_digest(secret), Token.Purpose.SIGN_IN).select_related("principal")
     # Of two browsers that race, only the one whose DELETE finds the row gets in.
     if local_accounts_are_on() and (link := links.first()) and links.delete()[0]:
         return link.principal

@@ -5,7 +5,7 @@ from typing import Literal
 
 from django.utils.crypto import salted_hmac
 
-from engine.access import sealing
+from engine.access import prepared, sealing
 from engine.protocol import config, exact
 from engine.protocol.errors import Refused
 from engine.protocol.providers import GATEWAY, VENDORS, Credentials, Provider, allow_list, route
@@ -87,11 +87,15 @@ def _from_row(row: SavedProvider) -> Configured:
     )
 
 
+_saved = prepared.query(lambda: SavedProvider.objects.order_by("-created_at"))
+_observed = prepared.query(Observed.objects.all)
+
+
 class Directory:
     """One reading of the providers. Make a new one for each command."""
 
     def __init__(self) -> None:
-        saved = [_from_row(row) for row in SavedProvider.objects.order_by("-created_at")]
+        saved = [_from_row(row) for row in _saved()]
         taken = {provider.id for provider in saved}
         # Saved ones first, because the earlier of two equal matches wins.
         self.all = saved + [provider for id, provider in _from_environment().items() if id not in taken]
@@ -109,7 +113,7 @@ class Directory:
 
     @cached_property
     def observed(self) -> dict[str, Observed]:
-        return Observed.objects.in_bulk()
+        return {each.id: each for each in _observed()}
 
     def listed_by(self, provider: Configured) -> list[str]:
         """The models that a provider lists and that would be sent to it."""

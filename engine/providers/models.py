@@ -2,6 +2,7 @@ from typing import Any
 
 from django.db import models
 
+from engine.access import prepared
 from engine.access.models import Row
 
 
@@ -58,8 +59,11 @@ class Setting(models.Model):
 
     @classmethod
     def read(cls, name: str) -> str | None:
-        return cls.objects.filter(name=name).values_list("value", flat=True).first()
+        return next((setting.value for setting in _setting(name)), None)
 
     @classmethod
     def write(cls, name: str, value: str) -> None:
         cls.objects.update_or_create(name=name, defaults={"value": value})
+
+
+_setting = prepared.query(lambda name: Setting.objects.filter(name=name))

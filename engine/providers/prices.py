@@ -7,10 +7,10 @@ from decimal import Decimal
 from typing import Annotated, Any
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from pydantic import Field
 
-from engine.access import audit, clock
+from engine.access import audit, clock, prepared
 from engine.access.models import Principal
 from engine.access.permissions import May, authorize
 from engine.protocol.errors import InvalidRequest, NotFound, Refused
@@ -66,15 +66,18 @@ def catalog_name(model: str) -> str:
     return re.sub(r"-(\d{4}-\d\d-\d\d|\d{8})$", "", name)
 
 
+@prepared.query
+def _price(model: str, listed_as: str, provider_id: str, provider_type: str, at: datetime) -> QuerySet[Price]:
+    own = Q(source=Price.Source.ADMIN, model=model, provider__in=["", provider_id, provider_type])
+    rows = Price.objects.filter(own | Q(source=Price.Source.CATALOG, model=listed_as), effective_from__lte=at)
+    # ADMIN sorts before CATALOG; then comes a price for this very provider, for its type, and for any.
+    order = ("source", "-for_this_one", "-provider", "-effective_from", "-id")
+    return rows.alias(for_this_one=Q(provider=provider_id)).order_by(*order)[:1]
+
+
 def rates_for(model: str, provider: Provider | None, at: datetime, input_tokens: int = 0) -> Rates | None:
     """None means unpriced, which is never the same as free."""
-    own = Q(source=Price.Source.ADMIN, model=model, provider__in=["", provider.id, provider.type] if provider else [""])
-    listed = Q(source=Price.Source.CATALOG, model=catalog_name(model))
-    # ADMIN sorts before CATALOG; then comes a price for this very provider, for its type, and for any.
-    for_this_one = Q(provider=provider.id if provider else "")
-    rows = Price.objects.filter(own | listed, effective_from__lte=at).alias(for_this_one=for_this_one)
-    row = rows.order_by("source", "-for_this_one", "-provider", "-effective_from", "-id").first()
-    if row:
+    for row in _price(model, catalog_name(model), *((provider.id, provider.type) if provider else ("", "")), at):
         return Rates(row.source, row.model, row.input, row.output, row.cache_read, row.cache_write)
     return _from_snapshot(model, provider, at, input_tokens)
 

@@ -9,9 +9,9 @@ from functools import partial
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, QuerySet
 
-from engine.access import clock, sealing
+from engine.access import clock, prepared, sealing
 from engine.access.models import Principal
 from engine.access.permissions import ENGINE, May, authorize
 from engine.protocol import exact
@@ -53,13 +53,19 @@ def send(
     transaction.on_commit(partial(deliver, letter.address), robust=True)  # Only sooner: the sweeper would too.
 
 
+def _reached(**which: str) -> QuerySet[Subscription, tuple[UUID]]:
+    fitting = Letter.objects.filter(address=OuterRef("address"), expires_at__gte=OuterRef("created_at"))
+    waiting = Subscription.objects.filter(Exists(fitting), is_open=True, run__status=Status.ACTIVE, **which)
+    return waiting.order_by("created_at").values_list("id")[:BATCH]
+
+
+_all_reached = prepared.query(_reached)
+
+
 def deliver(address: str | None = None) -> int:
     """Returns how many Runs were woken."""
-    fitting = Letter.objects.filter(address=OuterRef("address"), expires_at__gte=OuterRef("created_at"))
-    waiting = Subscription.objects.filter(Exists(fitting), is_open=True, run__status=Status.ACTIVE)
-    waiting = waiting.filter(address=address) if address else waiting
     woken = 0
-    for subscription_id in waiting.order_by("created_at").values_list("id", flat=True)[:BATCH]:
+    for (subscription_id,) in _reached(address=address) if address else _all_reached():
         with skipping(f"Subscription {subscription_id}"), command(ENGINE, May.OPERATE) as tx:
             woken += _hand_over(*tx.lock_owner(Subscription, subscription_id))
     return woken

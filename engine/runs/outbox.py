@@ -9,6 +9,7 @@ from uuid import UUID
 from django.db import connection, transaction
 from django.db.models import F
 
+from engine.access import prepared
 from engine.protocol.exact import Json
 from engine.runs import rows
 from engine.runs.models import Event
@@ -25,8 +26,11 @@ _PUBLISH = f"""
     WHERE (e.run_id, e.number) = (placed.run_id, placed.number)"""
 
 
+_unpublished = prepared.query(lambda: Event.objects.filter(position=0).values_list("number")[:1])
+
+
 def publish() -> int:
-    if not Event.objects.filter(position=0).exists():
+    if not _unpublished():
         return 0
     with transaction.atomic(), connection.cursor() as cursor:
         rows.lock_name(TOPIC)

@@ -1,8 +1,4 @@
-"""Prepared SQL for the commit path, generated from the models.
-
-The ORM spends more time building a query than PostgreSQL spends running it, so commands read and write
-through here. Everything else in the project is plain Django.
-"""
+"""The commit path's SQL, generated from the models. Commands read and write through here."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -13,10 +9,10 @@ from itertools import count, islice
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
-from django.db import DEFAULT_DB_ALIAS, connections, models
-from psycopg import RawCursor
+from django.db import models
 
 from engine.access.clock import NOW
+from engine.access.prepared import execute
 from engine.runs.models import Event, Job, Run, Stop
 
 M = TypeVar("M", bound=models.Model)
@@ -52,13 +48,6 @@ def table(model: type[M]) -> Table[M]:
     return Table(model, model._meta.db_table, columns, json_places, attrgetter(*columns))
 
 
-def _execute(sql: str, parameters: Sequence[Any]) -> list[Values]:
-    database = connections[DEFAULT_DB_ALIAS]
-    database.ensure_connection()
-    with database.wrap_database_errors:
-        return RawCursor(database.connection).execute(sql, parameters, prepare=True, binary=True).fetchall()
-
-
 def find(model: type[M], conditions: dict[str, Any]) -> list[M]:
     """Rows by column, oldest first. A list means any of its values, and None means NULL."""
     tests = tuple(
@@ -66,7 +55,7 @@ def find(model: type[M], conditions: dict[str, Any]) -> list[M]:
         for name, value in sorted(conditions.items(), key=lambda condition: condition[1] is None)
     )
     parameters = [value for value in conditions.values() if value is not None]
-    return [table(model).build(values) for values in _execute(_find_sql(model, tests), parameters)]
+    return [table(model).build(values) for values in execute(_find_sql(model, tests), parameters)]
 
 
 @cache
@@ -75,19 +64,15 @@ def _find_sql(model: type[models.Model], tests: tuple[tuple[str, str], ...]) -> 
     return f"SELECT {table(model).selected('t')} FROM {table(model).name} t WHERE {where} ORDER BY t.id"
 
 
-def now() -> Any:
-    return _execute(f"SELECT {NOW}", ())[0][0]
-
-
 def lock_name(name: str) -> None:
     """Hold something that has no row yet, until the transaction ends."""
-    _execute("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))::text", [name])
+    execute("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))::text", [name])
 
 
 def lock_run(run_id: Any) -> list[tuple[Any, Run]]:
     runs = table(Run)
     sql = f"SELECT {NOW}, {runs.selected('r')} FROM {runs.name} r WHERE r.id = $1 FOR NO KEY UPDATE"
-    return [(values[0], runs.build(values[1:])) for values in _execute(sql, [run_id])]
+    return [(values[0], runs.build(values[1:])) for values in execute(sql, [run_id])]
 
 
 def lock_owned(model: type[M], row_id: Any) -> list[tuple[Any, Run, M]]:
@@ -106,7 +91,7 @@ def _with_runs(model: type[M], where: str, skip: str, parameters: list[Any]) -> 
     split = 1 + len(runs.columns)
     return [
         (values[0], runs.build(values[1:split]), owned.build(values[split:]))
-        for values in _execute(_with_runs_sql(model, where, skip), parameters)
+        for values in execute(_with_runs_sql(model, where, skip), parameters)
     ]
 
 
@@ -135,7 +120,7 @@ def write(changed: list[Change], events: list[dict[str, Any]], topics: set[str],
             for at in places
         ]
         parameters += [] if before is None else [row.pk]
-    return bool(_execute(_write_sql(tuple(shape), expected is not None), parameters))
+    return bool(execute(_write_sql(tuple(shape), expected is not None), parameters))
 
 
 @lru_cache(maxsize=1024)

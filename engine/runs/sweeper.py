@@ -5,11 +5,13 @@ Any number of sweepers may run. Each looks again under the Run's lock before it 
 
 from collections.abc import Callable
 from datetime import timedelta
+from functools import cache
 from typing import TypeVar
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Q
 
+from engine.access import prepared
 from engine.access.clock import Now
 from engine.access.permissions import ENGINE, May
 from engine.protocol.outcomes import TimerFired
@@ -28,11 +30,11 @@ SLIP = timedelta(seconds=5)
 def sweep() -> int:
     """Returns how many rows were due. Timers come late, so that one does not beat what arrived in time."""
     return (
-        _each_due(Job.objects.filter(state=JobState.LOCKED), leases.expire)
+        _each_due(Job, Q(state=JobState.LOCKED), leases.expire)
         + letters.deliver()
-        + _each_due(Child.objects.exclude(run__status=Status.SUSPENDED), _attend)
-        + _each_due(Timer.objects.filter(run__status=Status.ACTIVE), _fire)
-        + _each_due(Task.objects.filter(status__in=OPEN_TASK, run__status=Status.ACTIVE), tasks.wake, "wakes_at")
+        + _each_due(Child, ~Q(run__status=Status.SUSPENDED), _attend)
+        + _each_due(Timer, Q(run__status=Status.ACTIVE), _fire)
+        + _each_due(Task, Q(status__in=OPEN_TASK, run__status=Status.ACTIVE), tasks.wake, "wakes_at")
         + hooks.sweep_ended()
         + sum(driver.sweep() for driver in hooks.drivers.values())
         + outbox.publish()
@@ -45,19 +47,23 @@ def tidy() -> None:
     files.forget_abandoned()
 
 
-def _each_due(rows: QuerySet[D], act: Callable[[Unit, D], None], time: str = "due_at") -> int:
-    due: list[tuple[UUID, object]] = list(
-        rows.filter(**{f"{time}__lte": Now()}).order_by(time).values_list("id", time)[:BATCH]
-    )
+@cache
+def _due(model: type[D], which: Q, time: str) -> Callable[[], list[tuple[UUID, object]]]:
+    due = model.objects.filter(which, **{f"{time}__lte": Now()})
+    return prepared.query(lambda: due.order_by(time).values_list("id", time)[:BATCH])
+
+
+def _each_due(model: type[D], which: Q, act: Callable[[Unit, D], None], time: str = "due_at") -> int:
+    due = _due(model, which, time)()
     for row_id, due_at in due:
         with postponing():
             try:
                 with command(ENGINE, May.OPERATE) as tx:
-                    unit, row = tx.lock_owner(rows.model, row_id)
+                    unit, row = tx.lock_owner(model, row_id)
                     if getattr(row, time) == due_at:
                         act(unit, row)
             except Exception as error:
-                raise Unworkable(rows.model, row_id, time) from error
+                raise Unworkable(model, row_id, time) from error
     return len(due)
 
 

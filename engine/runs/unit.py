@@ -20,6 +20,7 @@ from uuid import UUID
 
 from django.db import InterfaceError, OperationalError, transaction
 
+from engine.access import clock
 from engine.access.models import Principal, Project, Row
 from engine.access.permissions import ENGINE, May, authorize
 from engine.protocol.errors import SUSPENDED, NotFound, Refused
@@ -75,7 +76,7 @@ class Command:
 
     def create(self, run: Run) -> "Unit":
         self.require_lock()
-        run.started_at, run.sealed_key = rows.now(), payloads.new_key(run)
+        run.started_at, run.sealed_key = clock.now(), payloads.new_key(run)
         run.started_by = run.started_by or self.actor.name
         unit = self.units[run.id] = Unit(self, run, run.started_at, new=True)
         unit.variables = {}
@@ -110,7 +111,7 @@ class Command:
 
     def adopt(self, run: Run) -> "Unit":
         """A Run that the caller has just locked with a query of its own."""
-        return self._unit(run, next(iter(self.units.values())).now if self.units else rows.now())
+        return self._unit(run, next(iter(self.units.values())).now if self.units else clock.now())
 
     def _unit(self, run: Run, now: datetime) -> "Unit":
         if run.id not in self.units:
@@ -307,4 +308,4 @@ class Unit:
 
 def reading(run: Run) -> Unit:
     """For code that only looks, and shares its way of looking with commands. Nothing is locked or saved."""
-    return Unit(Command(ENGINE, run.project_id, locking=False), run, rows.now(), new=False)
+    return Unit(Command(ENGINE, run.project_id, locking=False), run, clock.now(), new=False)

@@ -8,7 +8,7 @@ from uuid import UUID
 from django.apps import apps
 from django.db.models import BinaryField
 
-from engine.access import audit, sealing
+from engine.access import audit, prepared, sealing
 from engine.access.clock import Now
 from engine.access.models import Principal
 from engine.access.permissions import ENGINE, May, allowed
@@ -26,12 +26,15 @@ BATCH = 50
 RETRY_AFTER = timedelta(hours=1)
 
 
+_DUE = Run.objects.filter(due_at__lte=Now()).order_by("due_at")
+_any_due = prepared.query(lambda: _DUE.values_list("id")[:1])
+
+
 def sweep() -> int:
-    due = Run.objects.filter(due_at__lte=Now()).order_by("due_at")
-    if not due.exists():
+    if not _any_due():
         return 0
     with postponing(), command(ENGINE, May.OPERATE) as tx:
-        units = [tx.adopt(run) for run in due.select_for_update(no_key=True, skip_locked=True)[:BATCH]]
+        units = [tx.adopt(run) for run in _DUE.select_for_update(no_key=True, skip_locked=True)[:BATCH]]
         _attend(units)
         return len(units)
     return 1

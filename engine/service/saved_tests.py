@@ -161,4 +161,5 @@ def read(actor: Principal, project_id: UUID, test_id: UUID) -> str:
 @audit.audited("TEST_DELETED", "test_id")
 def delete(actor: Principal, project_id: UUID, test_id: UUID) -> None:
     authorize(actor, May.DEPLOY, project_id)
-    SavedTest.objects.filter(project=project_id, id=test_id).delete()
+    if not SavedTest.objects.filter(project=project_id, id=test_id).delete()[0]:
+        raise NotFound(f"There is no saved test {test_id}.")

@@ -21,6 +21,7 @@ MAX_RUNS = 400
 
 def read_all(config):
     paths = sorted(Path(config.getoption("corpus") or STARTER).rglob("*.y*ml"))
+    paths = [path for path in paths if ".test" not in path.suffixes]
     return {path: documents.check(documents.read(path.read_bytes(), path.name), Surroundings()) for path in paths}
 
 

@@ -1,0 +1,60 @@
+"""Rulith's Agent Worker with its defaults: journal, gate, pricing, leases, encryption, receipts and Celery."""
+
+import os
+import sys
+import threading
+import time
+
+from benchmarks import installation, workload
+from rulith import roles
+from tests.support import documents
+
+
+def prepare(url: str, turns: int, **tool: object) -> None:
+    """Deploy an agent that uses the instant services, and start what `rulith up` runs for it."""
+    from engine.access.models import DEFAULT_PROJECT
+    from engine.access.permissions import ENGINE
+    from engine.providers import prices
+    from engine.service import deploy
+
+    model = f"turns-{turns}"
+    os.environ.update(
+        RULITH_LLM_BASE_URL=f"{url}/v1",
+        RULITH_LLM_API_KEY="k",
+        RULITH_LLM_MODEL=model,
+        RULITH_AGENT_ALLOWED_TOOLS="shop",
+    )
+    prices.add(ENGINE, prices.NewPrice(model=model, input_per_million=1, output_per_million=1))
+    deploy.deploy(ENGINE, DEFAULT_PROJECT, documents.tool_server(f"{url}/mcp", {"look_up": tool}))
+    deploy.deploy(
+        ENGINE,
+        DEFAULT_PROJECT,
+        documents.process(documents.agent(model=model, tools=["shop/look_up"], max_turns=turns + 1)),
+    )
+    worker = roles.agent_worker(roles.local_engine())
+    worker.register()
+    threading.Thread(target=worker.serve, daemon=True).start()
+    threading.Thread(target=roles.sweep_until, args=[worker.stopping], daemon=True).start()
+
+
+def main() -> None:
+    installation.use(workload.database_url())
+    from engine.access.models import DEFAULT_PROJECT
+    from engine.access.permissions import ENGINE
+    from engine.processes import driver
+    from engine.runs.models import Run, Status
+
+    def run(count: int) -> None:
+        for _ in range(count):
+            driver.start(ENGINE, DEFAULT_PROJECT, "flow", {})
+        while Run.objects.filter(status=Status.ACTIVE).exists():
+            time.sleep(0.05)
+
+    prepare(sys.argv[2], workload.STEPS, policy="read")
+    workload.measure(run, workload.AGENTS)
+    assert set(Run.objects.values_list("status", "calls")) == {(Status.COMPLETED, 2 * workload.STEPS + 1)}
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
