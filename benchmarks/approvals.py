@@ -38,9 +38,8 @@ def main() -> None:
         delays = [
             (end - start) * 1000 for start, end in zip(approved_at, httpx.get(f"{url}/arrivals").json(), strict=True)
         ]
-    print(
-        f"{APPROVALS} approvals: median {median(delays):.0f} ms, p95 {quantiles(delays, n=20)[-1]:.0f} ms. The target is a p95 of 100."
-    )
+    p95 = quantiles(delays, n=20)[-1]
+    print(f"{APPROVALS} approvals: median {median(delays):.0f} ms, p95 {p95:.0f} ms. The target is a p95 of 100.")
 
 
 if __name__ == "__main__" and sys.argv[1:]:

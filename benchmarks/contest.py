@@ -36,7 +36,7 @@ def run(modules: dict[str, str], given: argparse.Namespace, *more: str) -> Resul
 def lines(rounds: Results, unit: str) -> Iterator[str]:
     """The first contestant is the one that the others are compared with."""
     first = next(iter(rounds))
-    yield f"Medians of {len(rounds[first])} rounds on {os.cpu_count()} cores. CPU is the engine's, without PostgreSQL's."
+    yield f"Medians of {len(rounds[first])} rounds on {os.cpu_count()} cores. CPU is without PostgreSQL's."
     yield f"{'':12} {f'{unit}s/s':>8} {f'CPU ms/{unit}':>12}  {first}'s speed against it (range)"
     for name, results in rounds.items():
         ratios = [ours["per_s"] / theirs["per_s"] for ours, theirs in zip(rounds[first], results, strict=True)]

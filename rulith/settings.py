@@ -82,13 +82,12 @@ def _database() -> dict[str, Any]:
         parts: dict[str, Any] = conninfo_to_dict(url)
     except psycopg.ProgrammingError:
         raise config.BadSetting("DATABASE_URL must look like postgresql://user:password@host:5432/name.") from None
-    pool = {"min_size": 1, "max_size": config.integer("DATABASE_CONNECTIONS", 8, 1, 1000), "timeout": 15}
+    pool = {"min_size": 1, "max_size": config.integer("DATABASE_CONNECTIONS", 16, 1, 1000), "timeout": 15}
     return {
         "ENGINE": "django.db.backends.postgresql",
         "NAME": parts.pop("dbname", "rulith"),
         **{name.upper(): parts.pop(name, "") for name in ("user", "password", "host", "port")},
-        # The threshold lets `engine.runs.rows` prepare its statements; the ORM's cursors never do.
-        "OPTIONS": {"connect_timeout": 10, **parts, "pool": pool, "prepare_threshold": 5},
+        "OPTIONS": {"connect_timeout": 10, **parts, "pool": pool},
     }
 
 

@@ -1,4 +1,4 @@
-import os
+import ssl
 import time
 from functools import cached_property
 from uuid import UUID
@@ -9,10 +9,12 @@ from django.db.models import Q
 
 DEFAULT_PROJECT = UUID("00000000-0000-4000-8000-000000000001")
 
+random_bytes = ssl.RAND_bytes  # Unlike os.urandom, it keeps the interpreter's lock, which is costly to get back.
+
 
 def new_id() -> UUID:
     """A version 7 UUID. These sort by age, so new rows land together in an index."""
-    random = int.from_bytes(os.urandom(10)) & ~(0xF << 76 | 0x3 << 62)
+    random = int.from_bytes(random_bytes(10)) & ~(0xF << 76 | 0x3 << 62)
     return UUID(int=time.time_ns() // 1_000_000 << 80 | 0x7 << 76 | 0x2 << 62 | random)
 
 

@@ -5,19 +5,52 @@ The ORM spends more time building a query than PostgreSQL spends running it.
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import count
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
-from psycopg import RawCursor
+from psycopg import Connection, errors, pq
+from psycopg.adapt import PyFormat, Transformer
 
 R = TypeVar("R")
 
+MOST_STATEMENTS = 500  # On one connection.
+
+_names = count()
+# By connection: each statement's name there, by its text and its parameters' types.
+_prepared = WeakKeyDictionary[Connection[Any], tuple[Transformer, dict[tuple[str, Any], bytes]]]()
+
 
 def execute(sql: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
+    """Through libpq's blocking call, which gives up the interpreter's lock once.
+
+    A cursor gives it up about ten times, and among busy threads each time is a switch to another core.
+    """
     database = connections[DEFAULT_DB_ALIAS]
     database.ensure_connection()
+    link = database.connection.pgconn
+    if database.connection not in _prepared:
+        _prepared[database.connection] = Transformer(database.connection.adapters), {}
+    convert, statements = _prepared[database.connection]
     with database.wrap_database_errors:
-        return RawCursor(database.connection).execute(sql, parameters, prepare=True, binary=True).fetchall()
+        dumped = convert.dump_sequence(parameters, [PyFormat.AUTO] * len(parameters))
+        if (sql, convert.types) not in statements:
+            if len(statements) >= MOST_STATEMENTS:
+                _checked(link.exec_(b"DEALLOCATE " + statements.pop(next(iter(statements)))))
+            name = b"rulith_%d" % next(_names)
+            _checked(link.prepare(name, sql.encode(), convert.types))
+            statements[sql, convert.types] = name
+        result = _checked(link.exec_prepared(statements[sql, convert.types], dumped, convert.formats, pq.Format.BINARY))
+        convert.set_pgresult(result)
+        return convert.load_rows(0, result.ntuples, tuple)
+
+
+def _checked(result: pq.abc.PGresult) -> pq.abc.PGresult:
+    if result.status != pq.ExecStatus.FATAL_ERROR:
+        return result
+    error = errors.error_from_result(result)
+    raise error if error.sqlstate else errors.OperationalError(str(error))  # With no code, the link itself broke.
 
 
 class _Slot(models.Expression):

@@ -4,7 +4,6 @@ import base64
 import binascii
 import hmac
 import json
-import os
 from contextlib import suppress
 from functools import cache
 
@@ -12,7 +11,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from django.conf import settings
 
-from engine.access.models import Secret
+from engine.access.models import Secret, random_bytes
 from engine.protocol.config import BadSetting
 
 DIGESTS, RECEIPTS = "digests", "receipts"
@@ -33,7 +32,7 @@ def _cipher(encoded: str) -> AESGCM:
 
 
 def seal(plain: bytes, context: bytes, key: AESGCM | None = None) -> bytes:
-    nonce = os.urandom(_NONCE)
+    nonce = random_bytes(_NONCE)
     return nonce + (key or _cipher(settings.ENCRYPTION_KEY)).encrypt(nonce, plain, context)
 
 
@@ -49,7 +48,7 @@ def unseal(sealed: bytes | memoryview, context: bytes, key: AESGCM | None = None
 def make_secrets() -> None:
     """After each migration. Opening them again proves that the encryption key is this database's."""
     for name in (DIGESTS, RECEIPTS):
-        Secret.objects.get_or_create(name=name, defaults={"sealed": seal(os.urandom(32), name.encode())})
+        Secret.objects.get_or_create(name=name, defaults={"sealed": seal(random_bytes(32), name.encode())})
         secret(name)
 
 

@@ -47,7 +47,7 @@ def reserve(unit: Unit, job: Job, work: AgentWork, call: Call, *, ahead: bool) -
             f"${most} budget is spent. Raise budget_usd, or lower max_tokens.",
             reason="BUDGET",
         )
-    return not _hold(unit, job, totals.take(unit, call, shares))
+    return not _hold(unit, job, totals.take(call, shares))
 
 
 def _hold(unit: Unit, job: Job, refused: totals.Share | None) -> bool:
@@ -65,7 +65,7 @@ def waits_for_room(unit: Unit, job: Job, call: Call) -> bool:
 
 def settle(unit: Unit, job: Job, work: AgentWork, call: Call, report: StepReport) -> None:
     answered = report.state == CallState.COMPLETED
-    totals.count(unit, call, False)
+    totals.count(call, False)
     if report.error_type == NO_CREDIT and call.provider:
         alerts.note_no_credit(call.provider, unit.now)
     if not answered:
@@ -108,7 +108,7 @@ def _price(unit: Unit, job: Job, call: Call, usage: prices.Usage) -> None:
 def forfeit(unit: Unit, job: Job, call: Call) -> None:
     """The provider may have billed a call whose usage never arrived, so its worst case is charged."""
     call.estimated = True
-    totals.count(unit, call, False)
+    totals.count(call, False)
     _charge(unit, job, call, call.reserved_usd)
 
 
@@ -133,5 +133,5 @@ def _charge(unit: Unit, job: Job, call: Call | None, cost: Decimal | None) -> No
         call.cost_usd = (call.cost_usd or 0) + cost
     unit.run.cost_usd += cost
     period = call.reserved_at if call and call.reserved_at else unit.now
-    totals.add(unit, {each.key: cost for each in totals.of_spend(unit.project, cost, period)})
+    totals.add({each.key: cost for each in totals.of_spend(unit.project, cost, period)})
     tally.update(job, cost=str(tally.of(job).cost_usd + cost))

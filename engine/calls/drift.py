@@ -6,6 +6,7 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
+from engine.access import prepared
 from engine.access.permissions import May, authorize
 from engine.calls import tally
 from engine.calls.models import Call, ToolDefinitionSeen
@@ -31,8 +32,15 @@ def _seen(project_id: UUID, binding: ToolBinding | Delegate) -> QuerySet[ToolDef
     return ToolDefinitionSeen.objects.filter(project_id=project_id, url=binding.url, tool=binding.tool)
 
 
+@prepared.query
+def _latest_accepted(project_id: UUID, url: str, tool: str) -> QuerySet[ToolDefinitionSeen]:
+    seen = ToolDefinitionSeen.objects.filter(project_id=project_id, url=url, tool=tool)
+    return seen.exclude(accepted_at=None).order_by("-accepted_at")[:1]
+
+
 def _pin(project_id: UUID, binding: ToolBinding | Delegate) -> ToolDefinitionSeen | None:
-    return _seen(project_id, binding).exclude(accepted_at=None).order_by("-accepted_at").first()
+    pins = [] if isinstance(binding, Delegate) else _latest_accepted(project_id, binding.url, binding.tool)
+    return pins[0] if pins else None
 
 
 def description(project_id: UUID, binding: ToolBinding | Delegate, at: datetime) -> str:

@@ -50,8 +50,8 @@ def finish(unit: Unit, job: Job, call: Call, state: CallState, result: Any, erro
     call.state, call.error_type, call.finished_at = state.value, error_type or "", unit.now
     call.result, call.result_digest = unit.payloads.seal(result), unit.payloads.digest(result)
     if state != CallState.COMPLETED:
-        once.give_back(unit, call)
-        totals.count(unit, call, False)
+        once.give_back(call)
+        totals.count(call, False)
     if call.kind != CallKind.MODEL:
         tally.update(job, context=tally.of(job).context + len(call.result))
     record(unit, call)

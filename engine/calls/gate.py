@@ -66,7 +66,7 @@ def append(unit: Unit, job: Job, report: StepReport, *, key_window: timedelta | 
 
 def is_stopped(unit: Unit, job: Job, call: Call | None) -> bool:
     """If so, the Job is held. A yes from before the switch was thrown did not know of it, and is asked for again."""
-    stop = stops.covering(unit.run, call.tool_ref if call and not call.finished else "")
+    stop = stops.holding(unit, call.tool_ref if call and not call.finished else "")
     if stop and call and call.state == CallState.APPROVED and approvals.given_at(unit, call) < stop.at:
         approvals.ask_again(unit, job, call)
     elif stop:
@@ -94,7 +94,7 @@ def dispatch(unit: Unit, job: Job, call: Call, bounds: Callable[[], tuple[list[L
         entries.start(unit, job, call)
     elif call.expires_at and call.expires_at <= unit.now:
         approvals.expire(unit, job, call)
-    elif not once.take(unit, call):
+    elif not once.take(call):
         if not puts_off(unit, job, call):
             entries.not_sent(unit, job, call, "this may be done only once, and it has been done.", once.ALREADY_DONE)
     elif call.is_write and (objection := _take_shares(unit, call, *bounds())):
@@ -112,7 +112,7 @@ def _take_shares(unit: Unit, call: Call, bounds: list[Limit], values: Any) -> st
         except limits.Unmeasurable as fault:
             return str(fault)
         shares.append(totals.Share(totals.key(call.project_id, *which), amount, limit.max, limit.id, limit.text))
-    refused = totals.take(unit, call, shares)
+    refused = totals.take(call, shares)
     return f"it would pass the limit '{refused.name}'. {refused.text}" if refused else None
 
 

@@ -1,7 +1,6 @@
 """The step command: nothing leaves a worker before it is recorded here."""
 
 from engine.access.models import Principal
-from engine.access.permissions import May
 from engine.calls import actions, budgets, drift, entries, gate, tally, unknown
 from engine.calls.models import Call
 from engine.protocol import exact
@@ -18,7 +17,7 @@ from engine.protocol.errors import (
 from engine.protocol.wire import MAX_PAYLOAD_BYTES, AgentWork, CallKind, CallState, Lease, Step, StepReport
 from engine.runs import hooks, leases
 from engine.runs.models import LIVE_JOB, Job, JobState, Status
-from engine.runs.unit import Unit, command
+from engine.runs.unit import Unit, on_leased_job
 
 MIN_CALLS, CALLS_PER_TURN = 256, 8  # The limit on a Job's calls grows with its turns.
 
@@ -28,9 +27,7 @@ _MADE_BY_THE_ENGINE = (CallKind.DELEGATION, CallKind.BOARD)
 
 def record_step(actor: Principal, lease: Lease, report: StepReport) -> Step:
     _check_form(report)
-    with command(actor, May.WORK) as tx:
-        unit, job = tx.lock_owner(Job, lease.job_id)
-        answer = _answer(unit, job, lease, report)
+    answer = on_leased_job(actor, lease.job_id, lambda unit, job: _answer(unit, job, lease, report))
     if isinstance(answer, Refused):
         raise answer  # Returned rather than raised above, because what led to it must be committed.
     return answer

@@ -5,7 +5,6 @@ from uuid import UUID
 from engine.access import sealing
 from engine.calls.models import Call, Once
 from engine.protocol.wire import CallState
-from engine.runs.unit import Unit
 
 ALREADY_DONE = "ALREADY_DONE"  # The `errorType` of the call that came second.
 
@@ -16,20 +15,19 @@ def key_for(project_id: UUID, identity: str | None) -> str:
 
 def is_being_made(call: Call) -> bool:
     """By another call, whose outcome decides whether this one may go."""
+    if not call.once_key:
+        return False
     holder = Once.objects.filter(key=call.once_key).exclude(call_id=call.id).values("call_id")
-    pending = [CallState.STARTED, CallState.OUTCOME_UNKNOWN]
-    return bool(call.once_key) and Call.objects.filter(id__in=holder, state__in=pending).exists()
+    return Call.objects.filter(id__in=holder, state__in=[CallState.STARTED, CallState.OUTCOME_UNKNOWN]).exists()
 
 
-def take(unit: Unit, call: Call) -> bool:
+def take(call: Call) -> bool:
     if not call.once_key:
         return True
-    unit.tx.require_lock()
     Once.objects.bulk_create([Once(call.once_key, call.id)], ignore_conflicts=True)  # Waits for a rival's commit.
     return Once.objects.filter(key=call.once_key, call_id=call.id).exists()
 
 
-def give_back(unit: Unit, call: Call) -> None:
+def give_back(call: Call) -> None:
     if call.once_key:
-        unit.tx.require_lock()
         Once.objects.filter(key=call.once_key, call_id=call.id).delete()

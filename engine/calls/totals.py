@@ -12,7 +12,6 @@ from engine.access import sealing
 from engine.access.models import Project
 from engine.board import limits
 from engine.calls.models import Call, Total
-from engine.runs.unit import Unit
 
 
 @dataclass(frozen=True)
@@ -52,31 +51,30 @@ def too_much(shares: list[Share], so_far: Mapping[str, Decimal]) -> Share | None
     return next((each for each in shares if so_far.get(each.key, 0) + each.amount > each.most), None)
 
 
-def _lock(unit: Unit, keys: Iterable[str]) -> dict[str, Decimal]:
-    unit.tx.require_lock()
+def _lock(keys: Iterable[str]) -> dict[str, Decimal]:
     ordered = sorted(set(keys))
     Total.objects.bulk_create([Total(each) for each in ordered], ignore_conflicts=True)
     return dict(Total.objects.filter(key__in=ordered).order_by("key").select_for_update().values_list("key", "used"))
 
 
-def add(unit: Unit, amounts: Mapping[str, Decimal]) -> None:
-    for each in _lock(unit, amounts) if amounts else ():
+def add(amounts: Mapping[str, Decimal]) -> None:
+    for each in _lock(amounts) if amounts else ():
         Total.objects.filter(key=each).update(used=F("used") + amounts[each])
 
 
-def take(unit: Unit, call: Call, shares: list[Share]) -> Share | None:
+def take(call: Call, shares: list[Share]) -> Share | None:
     """All of them, or else none, and the answer is one that does not fit."""
     if not shares:
         return None
-    if refused := too_much(shares, _lock(unit, (each.key for each in shares))):
+    if refused := too_much(shares, _lock(each.key for each in shares)):
         return refused
     call.shares = {each.key: str(each.amount) for each in shares}
-    count(unit, call, True)
+    count(call, True)
     return None
 
 
-def count(unit: Unit, call: Call, counted: bool) -> None:
+def count(call: Call, counted: bool) -> None:
     """Put the call's shares in, whatever the limits, or take them out."""
     if call.shares and call.counted != counted:
         call.counted = counted
-        add(unit, {each: Decimal(amount) * (1 if counted else -1) for each, amount in call.shares.items()})
+        add({each: Decimal(amount) * (1 if counted else -1) for each, amount in call.shares.items()})

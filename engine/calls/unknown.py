@@ -90,8 +90,8 @@ def keep_late_result(unit: Unit, job: Job, call: Call, report: StepReport) -> No
 def _open_conflict(unit: Unit, job: Job, call: Call) -> None:
     if unit.find(Incident, call_id=call.id, type=TOOL_OUTCOME_CONFLICT):
         return
-    once.take(unit, call)
-    totals.count(unit, call, True)  # By one account or the other, it happened.
+    once.take(call)
+    totals.count(call, True)  # By one account or the other, it happened.
     who = f"'{call.answered_by}'" if call.answered_by else "A worker"
     said, found = ("happened", "failed") if call.state == CallState.COMPLETED else ("did not happen", "succeeded")
     message = (

@@ -5,6 +5,8 @@ it can be withheld or erased while the chain still verifies.
 """
 
 import hashlib
+from functools import reduce
+from itertools import accumulate
 from typing import Any
 
 from cryptography.exceptions import InvalidSignature
@@ -35,23 +37,26 @@ def commitment(salt: str, content: Any) -> str:
     return exact.digest([salt, content])
 
 
-def _link(previous: str, entry: Json) -> str:
-    chained = {name: value for name, value in entry.items() if name not in _BESIDE}
-    return hashlib.sha256(previous.encode() + exact.canonical(chained)).hexdigest()
+def line(entry: Json) -> bytes:
+    """The part of an entry that is chained."""
+    return exact.canonical({name: value for name, value in entry.items() if name not in _BESIDE})
 
 
-def extend(chain: list[Json], entries: list[Json]) -> None:
-    for entry in entries:
-        entry["hash"] = _link(chain[-1]["hash"] if chain else "", entry)
-        chain.append(entry)
+def _link(previous: str, line: bytes) -> str:
+    return hashlib.sha256(previous.encode() + line).hexdigest()
+
+
+def chain_of(lines: list[bytes]) -> list[Json]:
+    hashes = list(accumulate(lines, _link, initial=""))[1:]
+    return [exact.loads(each) | {"hash": link} for each, link in zip(lines, hashes, strict=True)]
 
 
 def _signed(count: int, head: str, *more: Any) -> bytes:
     return exact.canonical([FORMAT, count, head, *more])
 
 
-def sign(key: Ed25519PrivateKey, chain: list[Json]) -> str:
-    return key.sign(_signed(len(chain), chain[-1]["hash"])).hex()
+def sign(key: Ed25519PrivateKey, lines: list[bytes]) -> str:
+    return key.sign(_signed(len(lines), reduce(_link, lines, ""))).hex()
 
 
 def export(key: Ed25519PrivateKey, chain: list[Json], signature: str) -> Json:
@@ -84,7 +89,11 @@ def check(receipt: Any, key: Ed25519PublicKey) -> list[Json]:
         ) from None
     previous, disclosed = "", set(receipt["disclosed"])
     for number, entry in enumerate(entries, 1):
-        if number > count or not isinstance(entry, dict) or entry.get("hash") != (previous := _link(previous, entry)):
+        if (
+            number > count
+            or not isinstance(entry, dict)
+            or entry.get("hash") != (previous := _link(previous, line(entry)))
+        ):
             raise Broken(
                 f"Entry {number} is not as it was signed: it was changed, added or moved, or the one before it dropped."
             )

@@ -93,8 +93,7 @@ def _lease_out(unit: Unit, job: Job, fetch: Fetch) -> LockedJob | None:
 def _admit(unit: Unit, job: Job) -> bool:
     if job.tally is not None:
         return hooks.journal.admit(unit, job)
-    # Without the lock, the write itself fails if a switch is thrown.
-    if unit.tx.locking and (stop := stops.covering(unit.run)):
+    if stop := stops.holding(unit):
         work.hold(unit, job, stop.sentence)
         return False
     return True

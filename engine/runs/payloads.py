@@ -1,18 +1,18 @@
 """Every value of a Run is exact JSON, sealed under that Run's own key. Dropping the key erases the Run."""
 
 import hmac
-import os
 from typing import Any
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from engine.access import sealing
+from engine.access.models import random_bytes
 from engine.protocol import exact
 from engine.runs.models import Run
 
 
 def new_key(run: Run) -> bytes:
-    return sealing.seal(os.urandom(64), run.id.bytes)
+    return sealing.seal(random_bytes(64), run.id.bytes)
 
 
 class Payloads:

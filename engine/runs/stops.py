@@ -12,6 +12,7 @@ from engine.protocol.documents.kinds import CASE
 from engine.protocol.errors import InvalidRequest, NotFound
 from engine.runs import rows
 from engine.runs.models import Job, JobState, Run, Stop
+from engine.runs.unit import Unit
 
 MAX_REASON = 500
 
@@ -26,6 +27,11 @@ def covering(run: Run, tool: str = "") -> Stop | None:
     switches = [(Stop.Kind.PROJECT, ""), own, (Stop.Kind.TOOL, tool.partition("@")[0])]
     stops = reversed(rows.find(Stop, {"project_id": run.project_id}))
     return next((stop for stop in stops if (stop.kind, stop.name) in switches), None)
+
+
+def holding(unit: Unit, tool: str = "") -> Stop | None:
+    """A command without the lock need not look: its write fails if any switch is thrown."""
+    return covering(unit.run, tool) if unit.tx.locking else None
 
 
 @audit.audited("STOPPED", "name", "kind", "reason")

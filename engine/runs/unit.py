@@ -14,14 +14,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import cached_property
-from random import SystemRandom
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 from uuid import UUID
 
-from django.db import InterfaceError, OperationalError, transaction
+from django.db import InterfaceError, OperationalError, connection, transaction
 
 from engine.access import clock
-from engine.access.models import Principal, Project, Row
+from engine.access.models import Principal, Project, Row, random_bytes
 from engine.access.permissions import ENGINE, May, authorize
 from engine.protocol.errors import SUSPENDED, NotFound, Refused
 from engine.protocol.exact import Json
@@ -53,9 +52,16 @@ UNPUBLISHED = frozenset(
 # By driver: draws the consequences of whatever a command has done to a Run, before it commits.
 settlers: dict[str, Callable[["Unit"], None]] = {}
 
-_revisions = SystemRandom()
-# By Job: its Run, itself, the Run's keys, the database's time then, and this host's.
-_remembered: dict[UUID, tuple[Run, Job, payloads.Payloads, datetime, float]] = {}
+
+class _Remembered(NamedTuple):
+    run: Run
+    rows: dict[Key, Row]
+    keys: payloads.Payloads
+    now: datetime  # The database's time then,
+    read_at: float  # and this host's.
+
+
+_remembered: dict[UUID, _Remembered] = {}  # By leased Job.
 
 
 def _key(row: Row) -> Key:
@@ -65,6 +71,10 @@ def _key(row: Row) -> Key:
 
 class _NeedsLock(BaseException):
     """No `Exception`, so that nothing on the way takes it for a fault."""
+
+
+def _needs_lock(*query: object) -> None:
+    raise _NeedsLock
 
 
 class Command:
@@ -139,17 +149,16 @@ def on_leased_job(actor: Principal, job_id: UUID, decide: Callable[["Unit", Job]
 
     The process that gave out the lease usually still has the rows. It decides on those, and the write
     takes effect only if nothing has touched the Run since: one round trip in place of four. Otherwise
-    `decide` runs again under the lock, so it must change nothing but through its Unit.
+    `decide` runs again under the lock, as it does when it turns to the ORM, whose writes could not be undone.
     """
     authorize(actor, May.WORK)
-    if remembered := _remembered.pop(job_id, None):
-        run, job, keys, then, read_at = remembered
-        unit = Unit(
-            Command(actor, None, locking=False), run, then + timedelta(seconds=time.monotonic() - read_at), new=False
-        )
-        unit.payloads = keys
+    if then := _remembered.pop(job_id, None):
+        now = then.now + timedelta(seconds=time.monotonic() - then.read_at)
+        unit = Unit(Command(actor, None, locking=False), then.run, now, new=False)
+        unit.payloads, unit.known = then.keys, then.rows
         try:
-            answer = decide(unit, unit.track(job))
+            with connection.execute_wrapper(_needs_lock):
+                answer = decide(unit, unit.get(Job, job_id))
             unit.flush(locked=False)
         except (OperationalError, InterfaceError):
             raise
@@ -171,6 +180,7 @@ class Unit:
         self._saved: dict[Key, rows.Values] = {} if new else {_key(run): rows.table(Run).values(run)}
         self._events: list[Json] = []
         self._variables: Json | None = None
+        self.known: dict[Key, Row] = {}  # From the command before, and not touched by this one yet.
         self.wakes_sweeper = False
 
     @property
@@ -248,7 +258,8 @@ class Unit:
 
     def get(self, model: type[W], row_id: UUID | None) -> W:
         assert row_id is not None
-        return cast(W, self._rows.get((model, row_id))) or self.find(model, id=row_id)[0]
+        row = self._rows.get((model, row_id)) or self.known.get((model, row_id))
+        return self.track(cast(W, row)) if row else self.find(model, id=row_id)[0]
 
     def settle(self) -> None:
         if settler := settlers.get(self.run.driver):
@@ -282,7 +293,7 @@ class Unit:
             "actor": self.tx.actor.name,
         }
         events, expected = [common | event for event in self._events], None if locked else (self.run.revision, self.now)
-        self.run.revision = _revisions.getrandbits(63)
+        self.run.revision = int.from_bytes(random_bytes(8), signed=True)
         first = [(self.run, self._saved.get(_key(self.run))), *changed[:ROWS_PER_STATEMENT]]
         if not rows.write(first, events, topics, expected):
             raise _NeedsLock
@@ -293,17 +304,15 @@ class Unit:
         return rows.table(type(row)).values(row) != self._saved.get(_key(row))
 
     def remember(self) -> None:
-        """Keep what was just committed, for the report that will end each lease in it."""
+        """Keep what was just committed, for the next word from the worker that holds its lease."""
         leased = [job for job in self.touched(Job) if job.state == JobState.LOCKED]
-        if (
-            len(leased) == 1
-            and self.run.driver not in settlers
-            and len(self.run.variables) <= REMEMBERED_BYTES
-            and not transaction.get_connection().in_atomic_block
-        ):
+        if len(leased) != 1 or self.run.driver in settlers or connection.in_atomic_block:
+            return
+        sealed = (value for row in self._rows.values() for value in vars(row).values() if type(value) is bytes)
+        if len(self._rows) <= ROWS_PER_STATEMENT and sum(map(len, sealed)) <= REMEMBERED_BYTES:
             if len(_remembered) >= REMEMBERED_LEASES:
                 _remembered.clear()
-            _remembered[leased[0].id] = (self.run, leased[0], self.payloads, self.now, self.read_at)
+            _remembered[leased[0].id] = _Remembered(self.run, self._rows, self.payloads, self.now, self.read_at)
 
 
 def reading(run: Run) -> Unit:

@@ -1,8 +1,6 @@
 """What happens to a Run after its end: the evidence policy, its receipt and, at last, erasure."""
 
-from collections import defaultdict
 from datetime import timedelta
-from typing import Any
 from uuid import UUID
 
 from django.apps import apps
@@ -18,7 +16,7 @@ from engine.protocol.errors import NotFound, Refused
 from engine.protocol.exact import Json
 from engine.runs import files, payloads, starts
 from engine.runs.faults import Unworkable, postponing
-from engine.runs.models import Event, File, Incident, Letter, Owned, Receipt, Reply, Run, SavedTest
+from engine.runs.models import File, Incident, Letter, Owned, Receipt, Reply, Run, SavedTest
 from engine.runs.unit import Unit, command
 from engine.service import evidence, receipts
 
@@ -42,21 +40,18 @@ def sweep() -> int:
 
 def _attend(units: list[Unit]) -> None:
     """Together, since a busy installation ends hundreds of Runs a second."""
-    ids, history = [unit.run.id for unit in units], defaultdict[UUID, list[Any]](list)
-    signed = Receipt.objects.in_bulk(ids)
-    for event in Event.objects.filter(run__in=ids).order_by("run", "number").values_list(named=True):
-        history[event.run_id].append(event)
+    signed = Receipt.objects.in_bulk([unit.run.id for unit in units])
     written = []
     for unit in units:
         try:
-            written += _attend_one(unit, history[unit.run.id], signed.get(unit.run.id))
+            written += _attend_one(unit, signed.get(unit.run.id))
         except Exception as error:
             raise Unworkable(Run, unit.run.id) from error
     changing = ["entries", "signature", "events"]
     Receipt.objects.bulk_create(written, update_conflicts=True, unique_fields=["run"], update_fields=changing)
 
 
-def _attend_one(unit: Unit, events: list[Event], receipt: Receipt | None) -> list[Receipt]:
+def _attend_one(unit: Unit, receipt: Receipt | None) -> list[Receipt]:
     run = unit.run
     assert run.ended_at is not None
     calls = sorted(unit.find(Call), key=lambda call: call.number) if run.calls else []
@@ -64,7 +59,7 @@ def _attend_one(unit: Unit, events: list[Event], receipt: Receipt | None) -> lis
     erase_at = run.ended_at + timedelta(days=days) if days else None
     run.due_at = min(filter(None, [drop_at, erase_at]), default=None)
     if receipt is None or receipt.events < run.events:
-        return [receipts.sign(unit, calls, events, receipt)]
+        return [receipts.sign(unit, calls, receipt)]
     if erase_at and erase_at <= unit.now:
         if _obstacle(unit):
             run.due_at = unit.now + RETRY_AFTER

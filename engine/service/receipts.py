@@ -9,7 +9,7 @@ from uuid import UUID
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from engine.access import sealing
+from engine.access import prepared, sealing
 from engine.access.models import Version
 from engine.calls.models import Call
 from engine.cases.models import Case, LogEntry
@@ -20,6 +20,7 @@ from engine.runs.models import Event, Receipt, Task
 from engine.runs.unit import Unit
 
 Entry = tuple[Json, Any]  # With its content, if it has any.
+_EVENT = ("number", "at", "actor", "type", "activity", "details")
 
 
 @cache
@@ -84,37 +85,40 @@ def _committed(unit: Unit, entry: Json, content: Any) -> Json:
     return entry
 
 
-def _chain(receipt: Receipt) -> list[Json]:
-    return list(exact.loads(zlib.decompress(receipt.entries)))
+def _lines(receipt: Receipt | None) -> list[bytes]:
+    return zlib.decompress(receipt.entries).splitlines() if receipt else []
 
 
-def sign(unit: Unit, calls: list[Call], events: list[Event], receipt: Receipt | None) -> Receipt:
+_history = prepared.query(
+    lambda run_id, after: Event.objects.filter(run=run_id, number__gt=after).order_by("number").values_list(*_EVENT)
+)
+
+
+def sign(unit: Unit, calls: list[Call], receipt: Receipt | None) -> Receipt:
     """What was signed before stays as it is. Whatever has happened since, such as a late answer, is added to it."""
-    chain, new = _chain(receipt) if receipt else [], list[Json]()
-    if receipt:
-        events = [event for event in events if event.number > receipt.events]
-        calls = [call for call in calls if str(call.id) in {event.details.get("callId") for event in events}]
-    else:
-        new += [_committed(unit, *each) for each in _own(unit, any(event.type == "TASK_CREATED" for event in events))]
-        new += [dict(entry) for entry, _ in _documents(unit.run.definition_id)]
-    new += [_committed(unit, *_call(unit, call)) for call in calls]
-    new += [
-        {"entry": "event", "number": each.number, "at": each.at, "actor": each.actor}
-        | {"type": each.type, "activity": each.activity, "details": each.details}
-        for each in events
+    events = [
+        dict(zip(_EVENT, each, strict=True), entry="event")
+        for each in _history(unit.run.id, receipt.events if receipt else 0)
     ]
-    receipts.extend(chain, new)
-    stored, covered = zlib.compress(exact.dumps(chain).encode(), 1), events[-1].number if events else unit.run.events
-    return Receipt(run_id=unit.run.id, entries=stored, signature=receipts.sign(_key(), chain), events=covered)
+    new: list[Json] = []
+    if receipt:
+        calls = [call for call in calls if str(call.id) in {event["details"].get("callId") for event in events}]
+    else:
+        new += [
+            _committed(unit, *each) for each in _own(unit, any(event["type"] == "TASK_CREATED" for event in events))
+        ]
+        new += [entry for entry, _ in _documents(unit.run.definition_id)]
+    new += [_committed(unit, *_call(unit, call)) for call in calls]
+    lines = [*_lines(receipt), *map(exact.canonical, new + events)]
+    stored, covered = zlib.compress(b"\n".join(lines), 1), events[-1]["number"] if events else unit.run.events
+    return Receipt(run_id=unit.run.id, entries=stored, signature=receipts.sign(_key(), lines), events=covered)
 
 
 def export(unit: Unit, *, with_content: bool) -> Json:
     """An entry comes with its content only where that is still what was signed."""
     receipt = Receipt.objects.get(run=unit.run.id)
-    chain, contents = (
-        _chain(receipt),
-        {entry["digest"]: ("", source) for entry, source in _documents(unit.run.definition_id)},
-    )
+    chain = receipts.chain_of(_lines(receipt))
+    contents = {entry["digest"]: ("", source) for entry, source in _documents(unit.run.definition_id)}
     if with_content and not unit.run.erased_at:
         for entry, content in [*_own(unit, True), *(_call(unit, call) for call in unit.find(Call))]:
             salt = unit.payloads.salt(str(entry["id"]))

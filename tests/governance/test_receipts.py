@@ -97,8 +97,7 @@ def test_any_change_to_any_entry_fails_and_names_the_place(world):
             verifying.verify(receipt | {"entries": entries}, key)
 
     tamper()
-    rewritten = []
-    receipts.extend(rewritten, [each | {"actor": "nobody"} for each in receipt["entries"]])
+    rewritten = receipts.chain_of([receipts.line(each | {"actor": "nobody"}) for each in receipt["entries"]])
     for forged in (
         {"entries": rewritten},
         {"entries": rewritten, "head": rewritten[-1]["hash"]},
@@ -108,10 +107,12 @@ def test_any_change_to_any_entry_fails_and_names_the_place(world):
         with pytest.raises(receipts.Broken):
             verifying.verify(receipt | forged, key)
 
-    lying = []  # Signed with the real key, so only the rules can tell.
-    receipts.extend(lying, [receipt["entries"][0] | {"outcome": "declined"}, *receipt["entries"][1:]])
+    # Signed with the real key, so only the rules can tell.
+    lying = [receipt["entries"][0] | {"outcome": "declined"}, *receipt["entries"][1:]]
+    lines = list(map(receipts.line, lying))
+    lying = [entry | link for entry, link in zip(lying, receipts.chain_of(lines), strict=True)]
     with pytest.raises(receipts.Broken, match="the rules and evidence give 'refunded'"):
-        verifying.verify(receipts.export(_key(), lying, receipts.sign(_key(), lying)), key)
+        verifying.verify(receipts.export(_key(), lying, receipts.sign(_key(), lines)), key)
 
 
 def test_an_answer_after_the_end_is_added_to_the_chain(world):

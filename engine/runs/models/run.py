@@ -119,6 +119,6 @@ class Receipt(models.Model):
     """The signed chain of an ended Run. It holds no value, and so outlives an erasure."""
 
     run = models.OneToOneField(Run, models.CASCADE, primary_key=True, db_constraint=False)
-    entries = models.BinaryField()  # Compressed JSON.
+    entries = models.BinaryField()  # A line of canonical JSON each, compressed.
     signature = models.TextField()
     events = models.IntegerField()  # How much of the history it covers.
