@@ -1,11 +1,13 @@
 PYTHON ?= python3
+SEED ?= 1
+RUNS ?= 1000
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 # The tests start Python some hundred times, and each start would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run install test pytest lint crash-matrix corpus test-local-model bench pins
+.PHONY: run install test test-all pytest lint crash-matrix chaos corpus test-local-model bench pins
 
 run: install
 	@exec $(BIN)/rulith up $(ARGS)
@@ -18,6 +20,9 @@ test: .venv/.test
 pytest: .venv/.test
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
+test-all: .venv/.test
+	@$(MAKE) --no-print-directory test ARGS="-m 'not slow'"
+
 lint: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -26,6 +31,9 @@ lint: .venv/.test
 
 crash-matrix: .venv/.test
 	$(BIN)/pytest -n 2 -m slow tests/faults tests/cases tests/console tests/api
+
+chaos: .venv/.test
+	$(BIN)/pytest -m slow tests/chaos --chaos-seed=$(SEED) --chaos-runs=$(RUNS)
 
 corpus: .venv/.test
 	$(BIN)/pytest -v tests/corpus --corpus="$(DIR)"

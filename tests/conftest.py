@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 import threading
 from contextlib import ExitStack
 
@@ -26,6 +27,18 @@ gc.set_threshold(50_000, 20, 20)
 
 def pytest_addoption(parser):
     parser.addoption("--corpus", help="A folder of APL files for tests/corpus, in place of the starter's.")
+    parser.addoption("--chaos-seed", type=int, default=1)
+    parser.addoption("--chaos-runs", type=int, default=1000)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    # Those that start whole installations go first, or one worker would be left with them at the end.
+    items.sort(key=lambda item: item.path.parent.name not in ("launcher", "chaos"))
+    for item in items:
+        over_http = hasattr(item, "callspec") and item.callspec.params.get("either") == "http"
+        if over_http and item.path.parent.name not in ("runs", "calls"):  # These two cover all of `Engine`.
+            item.add_marker("thorough")
 
 
 def pytest_collection_finish():
@@ -120,3 +133,14 @@ def idp(running_provider, world):
 
     oidc._shared.cache_clear()
     return running_provider
+
+
+@pytest.fixture
+def report(request, capsys):
+    """Print a measurement even though the test passes. On stderr, which xdist's workers share."""
+
+    def show(line):
+        with capsys.disabled():
+            print(f"\n{request.node.name}: {line}", file=sys.stderr)
+
+    return show

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -30,7 +30,7 @@ _live_id = prepared.query(lambda *name: every(*name).values_list("id")[:1])
 
 def live_id(project_id: UUID, kind: str, key: str) -> UUID:
     for (version_id,) in _live_id(project_id, kind, key):
-        return cast(UUID, version_id)
+        return version_id
     hint = did_you_mean(key, live(project_id, kind).values_list("key", flat=True), "Deploy it first.")
     raise NotFound(f"There is no {kind.replace('-', ' ')} '{key[:200]}'. {hint}")
 

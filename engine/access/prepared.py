@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
-from psycopg import Connection, errors, pq
+from psycopg import Connection, abc, errors, pq
 from psycopg.adapt import PyFormat, Transformer
 
 R = TypeVar("R")
@@ -19,7 +19,7 @@ MOST_STATEMENTS = 500  # On one connection.
 
 _names = count()
 # By connection: each statement's name there, by its text and its parameters' types.
-_prepared = WeakKeyDictionary[Connection[Any], tuple[Transformer, dict[tuple[str, Any], bytes]]]()
+_prepared = WeakKeyDictionary[Connection[Any], tuple[abc.Transformer, dict[tuple[str, Any], bytes]]]()
 
 
 def execute(sql: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
@@ -34,6 +34,8 @@ def execute(sql: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
         _prepared[database.connection] = Transformer(database.connection.adapters), {}
     convert, statements = _prepared[database.connection]
     with database.wrap_database_errors:
+        if not database.connection.autocommit and link.transaction_status == pq.TransactionStatus.IDLE:
+            _checked(link.exec_(b"BEGIN"))  # psycopg leaves it until the transaction's first statement.
         dumped = convert.dump_sequence(parameters, [PyFormat.AUTO] * len(parameters))
         if (sql, convert.types) not in statements:
             if len(statements) >= MOST_STATEMENTS:

@@ -96,7 +96,7 @@ _history = prepared.query(
 
 def sign(unit: Unit, calls: list[Call], receipt: Receipt | None) -> Receipt:
     """What was signed before stays as it is. Whatever has happened since, such as a late answer, is added to it."""
-    events = [
+    events: list[Json] = [
         dict(zip(_EVENT, each, strict=True), entry="event")
         for each in _history(unit.run.id, receipt.events if receipt else 0)
     ]

@@ -1,6 +1,7 @@
 """Every address, as every kind of caller. An address that is missing from the tables fails the test."""
 
 import re
+from itertools import count
 from uuid import uuid4
 
 import pytest
@@ -159,13 +160,20 @@ def scene(world):
     return other, ids | {"agents": "refund-clerk"}
 
 
+@pytest.fixture(params=[3, pytest.param(1, marks=pytest.mark.thorough)])
+def some(request):
+    """Every third caller, beginning with another each time; or all of them."""
+    turns = count()
+    return lambda callers: list(callers)[next(turns) % request.param :: request.param]
+
+
 def filled(path, ids):
     """Each parameter gets the id for the word before it, or else one that nothing has."""
     path = path.replace("{number}", "1")
     return re.sub(r"(\w*)/[{<].*?[>}]", lambda found: f"{found[1]}/{ids.get(found[1], uuid4())}", path)
 
 
-def test_every_route(world, scene):
+def test_every_route(world, scene, some):
     table, client, wrong, seen = rows(API), Client(), [], set()
     tokens = {"anonymous": "wrong"} | {
         name: world.client(f"a {name}", *groups).token for name, groups in CALLERS.items()
@@ -189,7 +197,7 @@ def test_every_route(world, scene):
         general = re.sub(r"\{\w+\}", "*", re.sub(r"^/api(/v1)?(/projects/\{project\})?", "", path))
         for method in map(str.upper, methods):
             seen.add(name := f"{method} {general.replace('/process-instances', '/instances')}")
-            for caller in tokens:
+            for caller in some(tokens):
                 # Those who may are sent to rows that do not exist, so that nothing changes.
                 may = caller in table.get(name, ())
                 status, text = send(caller, method, filled(path, ({} if may else ids) | {"projects": DEFAULT_PROJECT}))
@@ -210,7 +218,7 @@ def patterns(resolver, prefix=""):
             yield prefix + str(each.pattern), each.callback
 
 
-def test_every_page_and_action(world, scene):
+def test_every_page_and_action(world, scene, some):
     table, wrong, seen = rows(PAGES), [], set()
     visitors = {"anonymous": Visitor()} | {name: Visitor(f"a {name}", *groups) for name, groups in CALLERS.items()}
     for route, view in patterns(get_resolver()):
@@ -218,7 +226,7 @@ def test_every_page_and_action(world, scene):
             continue
         for action in ["", *getattr(view, "actions", [])]:
             seen.add(name := f"{re.sub('<.*?>', '*', route)} {action}".strip())
-            for caller, visitor in visitors.items():
+            for caller, visitor in some(visitors.items()):
                 may = caller in table.get(name, ())
                 path = filled(f"/{route}", {} if may and action else scene[1])
                 given = FIELDS | {"do": action, "project": DEFAULT_PROJECT}

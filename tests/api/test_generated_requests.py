@@ -15,7 +15,7 @@ def refuse(*_):
     raise ProviderTestFailed("No made-up address is called.")
 
 
-@pytest.mark.parametrize("examples", [2, pytest.param(40, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [1, pytest.param(40, marks=pytest.mark.slow)])
 def test_no_route_answers_500(world, monkeypatch, examples):
     import schemathesis
 

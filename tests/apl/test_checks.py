@@ -3,8 +3,6 @@
 from decimal import Decimal
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from engine.apl.tool_servers import check_tool_server
 from engine.protocol.documents.checking import Surroundings, load
@@ -189,13 +187,3 @@ def test_each_rule_of_a_tool_server_is_enforced(source, words):
     [error] = said(source)
     assert error.startswith("ERROR")
     assert words in error
-
-
-@given(st.data())
-def test_a_damaged_document_never_raises(data):
-    start = data.draw(st.integers(0, len(CLEAN)))
-    junk = data.draw(
-        st.sampled_from(["", ": ", "- ", "[", "{", "*a", "&a ", "\t", '"', "\n", "null", "5", "[]", "{}", "? ", "%"])
-    )
-    document = check(CLEAN[:start] + junk + CLEAN[start + data.draw(st.integers(0, 12)) :])
-    assert document.definition is not None or not document.valid

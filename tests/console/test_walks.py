@@ -22,6 +22,7 @@ def test_deploy_and_start_watch_the_agent_and_inspect_it(world, tab):
     tab.goto(world.url + link_for(*ADMIN))
     follow(tab, "Designer")
     follow(tab, "New process")
+    expect(tab.locator(".ace_editor")).to_be_visible()
     tab.evaluate("text => ace.edit('editor').setValue(text)", source)
 
     press(tab, "Deploy & Start")

@@ -5,6 +5,8 @@ import os
 import shutil
 from xml.etree import ElementTree
 
+import pytest
+
 from tests.support.cases import EXAMPLES, LAMP, Example
 from tests.support.documents import agent, human, node, process, task
 from tests.support.refunds import Refunds
@@ -91,6 +93,7 @@ def test_the_examples_pass_and_a_recorded_run_passes_until_a_clause_or_a_route_c
     ) == sent
 
 
+@pytest.mark.thorough
 def test_a_live_model_is_given_a_pass_rate_and_a_cost(world):
     answers = iter(["yes", "no", "yes", "yes"])
     world.model(lambda asked: say(next(answers), Usage(fresh=1000, visible=1000)))

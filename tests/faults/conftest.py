@@ -70,14 +70,3 @@ def _worker_process(forker, world, fatal=None, tools=None):
 def worker_process(forker, world):
     """`with worker_process() as process` runs an Agent Worker in a process of its own, one at a time."""
     return partial(_worker_process, forker, world)
-
-
-@pytest.fixture
-def report(request, capsys):
-    """Print a measurement even though the test passes. On stderr, which xdist's workers share."""
-
-    def show(line):
-        with capsys.disabled():
-            print(f"\n{request.node.name}: {line}", file=sys.stderr)
-
-    return show

@@ -66,7 +66,6 @@ def test_a_kill_at_every_boundary(world, worker_process, report, victim, over_ht
     boundaries = boundaries[: max(at for at, name in enumerate(boundaries) if "step" in name) + 1]
     if victim == "tools":  # Its spool's own thread sometimes repeats a report, and sometimes does not.
         boundaries = [name for name in boundaries if not re.search(r"refund@1 COMPLETED #|COMPLETED #[3-9]", name)]
-    print(boundaries)
     assert len(boundaries) > 25
 
     found = {boundary: faults for boundary in boundaries if (faults := matrix.kill_at(boundary))}
@@ -79,5 +78,6 @@ def test_a_kill_at_every_boundary(world, worker_process, report, victim, over_ht
     ("victim", "boundary"),
     [("agent", "after step refund STARTED"), ("tools", "before step payments.refund@1 COMPLETED")],
 )
+@pytest.mark.thorough
 def test_a_kill_at_some_boundaries(world, worker_process, victim, boundary):
     assert Matrix(world, worker_process, victim, keyed=False).kill_at(boundary) == []

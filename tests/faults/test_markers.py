@@ -165,6 +165,7 @@ def asking(words, **fields):
     return agent(prompt=f"{PROMPT} ${{note}}: {words}", tools=SHOP_REFS, max_attempts=1, **fields)
 
 
+@pytest.mark.thorough
 def test_no_marker_is_where_it_must_not_be(installation, monkeypatch):
     api, shop = installation.api, installation.shop
     for kind, key in {"openai": ENVIRONMENT_KEY, "deepseek": SAVED_KEY}.items():

@@ -1,11 +1,14 @@
 from decimal import Decimal
 
+import pytest
+
 from engine.runs.models import Run
 from tests.support.refunds import Refunds
 from tests.support.tool_server import Hold
 from tests.support.world import wait_until
 
 
+@pytest.mark.thorough
 def test_fifty_runs_at_once_never_pass_their_total_though_a_worker_is_killed(world, worker_process, monkeypatch):
     monkeypatch.setattr("tests.support.tool_server.KEYED", {"refund"})
     refunds = Refunds(world)

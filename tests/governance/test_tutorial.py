@@ -2,11 +2,14 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
+
 from tests.support.world import Client, Instance, wait_until
 
 TUTORIAL = Path(__file__).parents[2] / "docs/governance-tutorial.md"
 
 
+@pytest.mark.thorough
 def test_the_tutorial_prints_what_it_shows(here, cli, monkeypatch):
     """In its output, … stands for any text. Words in bold are what the reader does, or waits for."""
     here.up()

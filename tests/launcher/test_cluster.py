@@ -73,6 +73,7 @@ def cluster(tmp_path, world):
         yield Cluster(tmp_path / "secrets", cleanup)
 
 
+@pytest.mark.thorough
 def test_s10_cases_finish_though_the_broker_is_emptied_and_down_during_an_approval(world, running_provider, cluster):
     shop, web, redis_port = Example(world, "refunds"), f"http://127.0.0.1:{free_port()}", free_port()
     cluster.env |= {name: value for name, value in os.environ.items() if name.startswith("RULITH_LLM")}

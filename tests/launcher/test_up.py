@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import psutil
 import psycopg
+import pytest
 from psycopg.conninfo import make_conninfo
 
 from tests.support.documents import process, task
@@ -61,6 +62,7 @@ def test_a_waiting_approval_survives_kill_9_a_restore_and_a_new_key_and_pays_onc
     assert "Traceback" not in here.output
 
 
+@pytest.mark.thorough
 def test_with_no_agent_an_instance_says_why_it_waits_and_goes_on_when_a_worker_appears(here):
     here.up("--no-agent")
     run = Instance(here.api, here.api.get("/instances")[0]["id"])
@@ -74,6 +76,7 @@ def test_with_no_agent_an_instance_says_why_it_waits_and_goes_on_when_a_worker_a
     here.stop(signal.SIGKILL)  # The launcher alone: its children must not outlive it.
 
 
+@pytest.mark.thorough
 def test_a_child_that_dies_is_started_again_even_the_database(here):
     (here.folder / "mine.py").write_text(
         'from rulith.worker import handler\nwork = handler("work")(lambda job: {"ok": 1})'
@@ -91,6 +94,7 @@ def test_a_child_that_dies_is_started_again_even_the_database(here):
     assert here.stop(signal.SIGTERM) == 0
 
 
+@pytest.mark.thorough
 def test_database_url_takes_the_place_of_the_embedded_database(here, database_url):
     with psycopg.connect(database_url, autocommit=True) as admin:
         admin.execute("CREATE DATABASE own")

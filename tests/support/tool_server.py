@@ -148,7 +148,7 @@ class Shop:
             answer = self.answers.get(call.tool, usual_answer)(call)
             result = text_result(answer) if isinstance(answer, str) else answer
             if isinstance(result, CallToolResult) and not result.is_error:
-                self._apply(call)
+                self.apply(call)
             if hook := self.after.get(call.tool):
                 hook(call)
         except BaseException as error:  # pytest.fail() raises one that is not an Exception
@@ -156,7 +156,7 @@ class Shop:
             return text_result(f"The test's hook failed: {error!r}", is_error=True)
         return result
 
-    def _apply(self, call):
+    def apply(self, call):
         key = call.headers.get("Idempotency-Key") if call.tool in KEYED else None
         with self._lock:
             if call.tool not in READS and (key is None or key not in self._keys):

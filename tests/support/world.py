@@ -98,9 +98,9 @@ class Client:
     def start(self, key="flow", /, **variables):
         return Instance(self, self.post(f"/processes/{key}/start", variables)["processInstanceId"])
 
-    def every(self, path):
+    def every(self, path, **filters):
         rows = []
-        while len(page := self.get(path, params={"size": 100, "page": len(rows) // 100})) == 100:
+        while len(page := self.get(path, params={"size": 100, "page": len(rows) // 100, **filters})) == 100:
             rows += page
         return rows + page
 
