@@ -5,6 +5,7 @@ x-rulith: &rulith
   image: rulith-local
   restart: unless-stopped
   stop_grace_period: 45s
+  env_file: ${RULITH_ENV_FILE:-examples/settings.env} # Your own settings.
   working_dir: /secrets/rulith # Its .env.dev holds the generated settings.
   volumes: [rulith-secrets:/secrets/rulith:ro, data:/data]
   depends_on:
@@ -71,7 +72,6 @@ services:
   worker:
     <<: *rulith
     command: celery --app rulith.celery worker --pool threads --concurrency 16
-    environment: [RULITH_AGENT_ALLOWED_TOOLS, RULITH_HANDLERS]
     deploy: { replicas: 2 }
 
   # An Agent Worker as one would run it on another network: no database, and a token from Keycloak.
@@ -79,7 +79,7 @@ services:
     <<: *rulith
     command: rulith agent-worker
     working_dir: /secrets/agent
-    environment: ["RULITH_ENGINE_URL=http://web:5601/api", RULITH_AGENT_ALLOWED_TOOLS]
+    environment: { RULITH_ENGINE_URL: "http://web:5601/api" }
     volumes: [agent-secrets:/secrets/agent:ro]
 
 volumes:

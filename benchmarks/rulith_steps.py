@@ -38,6 +38,7 @@ def main() -> None:
     from engine.runs.models import Run, Status
     from engine.runs.payloads import Payloads
     from engine.service import deploy
+    from rulith.sweeping import sweep_until
 
     def run(count: int) -> None:
         for _ in range(count):
@@ -52,7 +53,7 @@ def main() -> None:
     assert worker.options.slots == workload.CONCURRENCY
     worker.register()
     threading.Thread(target=worker.serve, daemon=True).start()
-    threading.Thread(target=roles.sweep_until, args=[worker.stopping], daemon=True).start()
+    threading.Thread(target=sweep_until, args=[worker.stopping], daemon=True).start()
     workload.measure(run)
     for ended in Run.objects.all():
         assert (ended.status, Payloads(ended).open(ended.variables)) == (Status.COMPLETED, {"n": workload.STEPS})

@@ -16,6 +16,7 @@ def prepare(url: str, turns: int, **tool: object) -> None:
     from engine.access.permissions import ENGINE
     from engine.providers import prices
     from engine.service import deploy
+    from rulith.sweeping import sweep_until
 
     model = f"turns-{turns}"
     os.environ.update(
@@ -34,7 +35,7 @@ def prepare(url: str, turns: int, **tool: object) -> None:
     worker = roles.agent_worker(roles.local_engine())
     worker.register()
     threading.Thread(target=worker.serve, daemon=True).start()
-    threading.Thread(target=roles.sweep_until, args=[worker.stopping], daemon=True).start()
+    threading.Thread(target=sweep_until, args=[worker.stopping], daemon=True).start()
 
 
 def main() -> None:

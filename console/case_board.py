@@ -43,8 +43,9 @@ def of(request: Request, run: Run) -> exact.Json:
             )
     return {
         "case": case,
-        "agent": run.definition_key.partition("/")[0],
-        "board": report.summary(board, case.activity),
+        "agent": run.document_key,
+        "board": (summary := report.summary(board, case.activity)),
+        "outcomes": list(summary["outcomes"].items()),  # A template would take one called `items` for this.
         "origins": list(origins.items()),
     }
 

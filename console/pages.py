@@ -60,6 +60,8 @@ def page(permission: May | None, **actions: View) -> Callable[[View], View]:
                     authorize(request.user, permission, request.project_id)
                 if request.method == "POST":
                     try:
+                        if any("\x00" in text for _, texts in request.POST.lists() for text in texts):
+                            raise InvalidRequest("The form holds a NUL character. Remove it.")
                         return actions.get(request.POST.get("do", ""), _no_such_action)(request, **parameters)
                     except Refused as refusal:
                         request.refusal = refusal

@@ -43,7 +43,7 @@ def test(job: Job) -> None:
         for each in (exact.loads(ran.stdout) if ran else [])
     ]
     with borrowed_connection():
-        Draft.objects.filter(run_id=job.instance_id).update(test_results=results)
+        authoring.keep_test_results(job.instance_id, results)
 
 
 def _headlines(failures: list[str]) -> list[str]:

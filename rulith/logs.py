@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import traceback
 from datetime import UTC, datetime
 from typing import Any
@@ -13,7 +14,7 @@ class WithoutValues(logging.Formatter):
     """Keeps a traceback's places and exception types, and drops its messages, which may quote anything."""
 
     def formatMessage(self, record: logging.LogRecord) -> str:
-        text = super().formatMessage(record)
+        text = re.sub(r"rlt_[\w-]+", "rlt_...", super().formatMessage(record))  # A failed sign-in has one in its path.
         # These say what happened in their first line, and go on to quote a task's exception or a rejected value.
         return text.partition("\n")[0] if record.name in ("asyncio", "py.warnings") else text
 

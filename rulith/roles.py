@@ -1,15 +1,12 @@
-"""The long-running processes other than the web server. `rulith up` starts each as `python -m rulith.roles ROLE`."""
+"""How each long-running process starts. But for the web server, `rulith up` runs `python -m rulith.roles ROLE`."""
 
 import logging
 import logging.config
 import os
 import signal
 import sys
-import threading
-from collections.abc import Callable
 from functools import partial
 
-from engine.protocol import config
 from engine.protocol.config import BadSetting
 from engine.protocol.engine import Engine
 from engine.protocol.errors import EngineUnavailable
@@ -22,7 +19,6 @@ from workers.runtime import Options, Worker
 log = logging.getLogger("rulith.roles")
 
 LOCAL_WORKER = "local-worker"
-SWEEP_SECONDS, CHORE_SECONDS = 0.25, 60
 
 
 def web_command(host: str, port: int, processes: int = 1, grace_seconds: int = 3) -> list[str]:
@@ -46,7 +42,7 @@ def agent_worker(engine: Engine, *, starter_tools: bool = False) -> Worker:
 
     options = AgentOptions.from_environment()
     if starter_tools:
-        options.allowed_tools.append(starter.TOOL_SERVER)
+        options.allowed_tools.append(starter.tool_server_url())
     return Worker(engine, Options.from_environment("AGENT"), [AGENT_TOPIC, CASE_TOPIC], partial(attempt.run, options))
 
 
@@ -85,69 +81,12 @@ def local_engine(name: str = LOCAL_WORKER) -> Engine:
         return LocalEngine(tokens.ensure_principal(ENGINE, name, [WORKER]))
 
 
-def sweep_until(stopping: threading.Event) -> None:
-    from django.core.management import call_command
-
-    from engine.providers import refresh
-    from engine.runs import outbox, sweeper, unit
-    from engine.service import webhooks
-
-    def chores() -> int:
-        refresh.refresh_if_due()
-        sweeper.tidy()
-        call_command("clearsessions")
-        return 0
-
-    def notify() -> int:
-        for webhook in webhooks.claim_due():
-            threading.Thread(target=webhooks.send, args=[webhook], daemon=True).start()
-        return 0
-
-    # Apart, because a slow provider or receiver must not hold up a timer.
-    threading.Thread(target=_repeat, args=[chores, CHORE_SECONDS, [], stopping], daemon=True).start()
-    threading.Thread(target=_repeat, args=[notify, 1, [outbox.TOPIC], stopping], daemon=True).start()
-    if config.text("BROKER_URL"):
-        from rulith.ringing import Ringer
-
-        threading.Thread(target=_repeat, args=[Ringer(), SWEEP_SECONDS, None, stopping], daemon=True).start()
-    _repeat(sweeper.sweep, SWEEP_SECONDS, [unit.SWEEPER_TOPIC], stopping)
-
-
-def _repeat(work: Callable[[], int], seconds: float, topics: list[str] | None, stopping: threading.Event) -> None:
-    """`work` says how many rows were due. After a full batch, or when a topic is rung, it runs again at once."""
-    from engine.runs import bell, sweeper
-    from engine.service.local import borrowed_connection
-
-    with bell.listening(topics) as rung:
-        while not stopping.is_set():
-            rung.clear()
-            try:
-                with borrowed_connection():
-                    if work() >= sweeper.BATCH:
-                        continue
-            except EngineUnavailable as error:
-                log.warning("%s", error)
-            except Exception:
-                log.exception("the sweeper failed, and goes on")
-            rung.wait(seconds)
-
-
-def _work_on_drafts() -> None:
-    found = handlers.load(["rulith.draft_work"])
-    options = Options(f"drafts-{os.getpid()}", slots=2, poll_ms=60_000)
-    worker = Worker(local_engine("drafts-worker"), options, sorted(found), partial(handlers.run, found))
-    worker.register()
-    worker.serve()
-
-
 def main(role: str, *modules: str) -> None:
     setup_django()
     if role == "sweeper":
-        stopping = threading.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: stopping.set())
-        threading.Thread(target=_work_on_drafts, name="drafts", daemon=True).start()
-        sweep_until(stopping)
+        from rulith import sweeping
+
+        sweeping.run()
     elif role == "agent":
         serve(agent_worker(local_engine(), starter_tools=starter.is_on_this_folder()))
     else:

@@ -16,3 +16,5 @@ os.environ.update(
 )
 
 from rulith.settings import *  # noqa: E402, F403
+
+WHITENOISE_AUTOREFRESH = True  # Or each test client would list every static file first.

@@ -8,6 +8,7 @@ import httpx
 
 from engine.protocol import config
 from engine.protocol.errors import EngineUnavailable, Unauthenticated
+from workers import portal
 
 
 class ClientCredentials(httpx.Auth):
@@ -35,7 +36,7 @@ class ClientCredentials(httpx.Auth):
 
     def _renew(self) -> None:
         try:
-            response = httpx.post(self._url, data=self._form, timeout=10)
+            response = httpx.post(self._url, data=self._form, timeout=10, verify=portal.tls())
             if response.status_code in (400, 401, 403):
                 raise Unauthenticated(
                     f"The identity provider refused this client ({response.status_code}). "

@@ -1,9 +1,10 @@
 """This process's Celery worker, fed through a transport in memory.
 
-The Job table is the queue, so nothing here has to survive: a lost message is only a lease that runs out.
+The Job table is the queue, so nothing here has to survive the process.
 """
 
 import threading
+import time
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import count
@@ -15,9 +16,10 @@ from celery.concurrency.thread import TaskPool
 from kombu.transport import memory
 
 MAX_THREADS = 2000  # Made only as they are needed; a Worker's slots are the real limit.
+LOST_AFTER_SECONDS = 2
 
 _activity = threading.Condition()
-_waiting: dict[int, Callable[[], None]] = {}
+_waiting: dict[int, tuple[Callable[[], None], float]] = {}  # With when each was last sent.
 _tickets = count()
 
 
@@ -66,7 +68,10 @@ app.conf.update(
 
 @app.task(name="rulith.run_job", shared=False)
 def run_job(ticket: int) -> None:
-    _waiting.pop(ticket)()
+    with _activity:
+        waiting = _waiting.pop(ticket, None)
+    if waiting:
+        waiting[0]()
 
 
 @cache
@@ -80,5 +85,14 @@ def _start() -> None:
 def submit(work: Callable[[], None]) -> None:
     with _activity:
         _start()
-    _waiting[ticket := next(_tickets)] = work
+        _waiting[ticket := next(_tickets)] = work, time.monotonic()
     run_job.apply_async((ticket,))
+
+
+def send_lost_again() -> None:
+    """The transport can drop a message that is sent while it starts, and that Job's lease would be kept for ever."""
+    with _activity:
+        lost = [ticket for ticket, (_, at) in _waiting.items() if time.monotonic() > at + LOST_AFTER_SECONDS]
+        _waiting.update({ticket: (_waiting[ticket][0], time.monotonic()) for ticket in lost})
+    for ticket in lost:
+        run_job.apply_async((ticket,))

@@ -4,6 +4,7 @@ import os
 import re
 import traceback
 from collections.abc import Iterable
+from urllib.parse import quote
 
 from engine.protocol import exact
 from engine.protocol.wire import Failure, LockedJob
@@ -22,6 +23,17 @@ _LOOKS_SECRET = re.compile(
 )
 
 
+def spellings(secrets: Iterable[str]) -> frozenset[str]:
+    """Each secret as a server may echo it: without 'Bearer' or a last slash, in a URL, or inside JSON text."""
+    found = set[str]()
+    for secret in secrets:
+        scheme, _, rest = secret.partition(" ")
+        for part in (secret, secret.rstrip("/"), rest if scheme.lower() in ("bearer", "basic", "token") else ""):
+            escaped = exact.dumps(part)[1:-1]
+            found |= {part, quote(part, safe="", errors="replace"), escaped, escaped.replace("/", "\\/")}
+    return frozenset(each for each in found if len(each) >= SHORTEST_SECRET)
+
+
 def without(text: str, secrets: Iterable[str]) -> str:
     """Remove these very secrets. A very short one would take innocent text with it, and is left."""
     for secret in sorted(secrets, key=len, reverse=True):
@@ -33,7 +45,7 @@ def without(text: str, secrets: Iterable[str]) -> str:
 def redact(text: str, secrets: Iterable[str] = ()) -> str:
     """Remove these secrets, those in the environment, and whatever else looks like one."""
     from_environment = [value for name, value in os.environ.items() if SECRET_NAME.search(name)]
-    text = without(exact.printable(text), [*secrets, *from_environment])
+    text = without(exact.printable(text), spellings([*secrets, *from_environment]))
     return _LOOKS_SECRET.sub(lambda found: (found[1] or found[2] or found[3] or "") + REMOVED, text)
 
 

@@ -9,6 +9,7 @@ import httpx
 from engine.protocol import errors, exact
 from engine.protocol.providers import Credentials
 from engine.protocol.wire import LEASE_HEADER, VERSION_HEADER, Fetch, Lease, LockedJob, Report, Step, StepReport
+from workers import portal
 
 TIMEOUT_SECONDS = 30
 
@@ -23,6 +24,7 @@ class Api:
             headers={"Authorization": f"Bearer {token}"} if isinstance(token, str) else {},
             auth=None if isinstance(token, str) else token,
             timeout=TIMEOUT_SECONDS,
+            verify=portal.tls(),
             # Few connections: each request is short, and the engine has few to its database.
             limits=httpx.Limits(max_connections=16),
         )
@@ -43,7 +45,9 @@ class Api:
             refusal = exact.loads(response.content)
             raise errors.from_wire(refusal["code"], refusal["message"], refusal.get("details", {}))
         except (ValueError, KeyError, TypeError):
-            raise errors.Refused(f"{self.url} answered {response.status_code}, and not as Rulith would.") from None
+            # A proxy's word. For a report that is too large, this spends an attempt; a mere refusal would not.
+            kind = errors.InvalidRequest if response.status_code in (400, 413) else errors.Refused
+            raise kind(f"{self.url} answered {response.status_code}, and not as Rulith would.") from None
 
     def json(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
         return exact.loads(self.send(method, path, body, **options).content or "null")

@@ -19,5 +19,5 @@ def run(coroutine: Coroutine[Any, Any, T]) -> T:
 
 @cache
 def tls() -> ssl.SSLContext:
-    """Loading the certificates takes longer than most calls, so it is done once."""
+    """The system's certificates, for every request of a worker. Loading them takes longer than most calls."""
     return ssl.create_default_context()

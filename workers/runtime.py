@@ -135,6 +135,7 @@ class Worker:
     def _keep_leases(self) -> None:
         seconds = self.options.lease_ms / 1000
         while not self._stopped.wait(min(1, seconds / 10)):
+            executor.send_lost_again()
             for held in list(self._slots.values()):
                 if 0 < held.ends_at < time.monotonic() + seconds * 2 / 3:
                     try:

@@ -11,6 +11,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from engine.protocol.wire import LockedJob
+from workers.held import LetGo
 
 
 @cache
@@ -40,7 +41,7 @@ def span(name: str, attributes: dict[str, Any], parent: Context | None = None) -
         try:
             yield current
         except Exception as error:
-            if type(error).__name__ != "LetGo":  # Waiting for a person is no fault.
+            if not isinstance(error, LetGo):  # Waiting for a person is no fault.
                 mark_failed(current, type(error).__name__)
             raise
 

@@ -13,6 +13,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from console import exact_text, paging
 from engine.protocol.documents.kinds import CASE
+from engine.providers.directory import SCRIPTED
 from engine.runs.files import id_in
 from engine.runs.models import Run
 
@@ -113,7 +114,7 @@ def status(state: str) -> SafeString:
 @register.simple_tag
 def model(name: str, markup: bool = True) -> str:
     """A model's name. The starter's stand-in must never pass for an AI."""
-    scripted = name.startswith("scripted-")
+    scripted = name.startswith(SCRIPTED)
     if not markup:
         return f"{name} (scripted, not an AI)" if scripted else name
     pattern = '<code>{}</code> <span class="tag notice">scripted, not an AI</span>' if scripted else "<code>{}</code>"
@@ -201,8 +202,15 @@ def values(given: Any, masked: frozenset[str] = frozenset(), *, exactly: bool = 
 def files(value: Any) -> list[dict[str, Any]]:
     """The value's file references, if that is all that it holds: nothing may hide behind a link."""
     listed = value if isinstance(value, list) else [value]
-    keys = {"fileId", "name", "contentType", "size", "sha256"}
-    return listed if all(isinstance(each, dict) and each.keys() == keys and id_in(each) for each in listed) else []
+    return listed if all(map(_is_reference, listed)) else []
+
+
+def _is_reference(value: Any) -> bool:
+    match value:
+        case {"fileId": _, "name": str(), "contentType": str(kind), "size": int(size), "sha256": str(digest), **more}:
+            plain = re.fullmatch(r"[\w.+-]{1,80}/[\w.+-]{1,80} [0-9a-f]{64}", f"{kind} {digest}", re.ASCII)
+            return bool(plain and id_in(value) and 0 <= size < 1 << 40 and not more)
+    return False
 
 
 @register.simple_tag

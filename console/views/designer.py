@@ -76,7 +76,8 @@ def _write(request: Request, draft_id: UUID | None = None) -> HttpResponse:
 
 
 def _discard(request: Request, draft_id: UUID | None = None) -> HttpResponse:
-    drafts.reject(request.user, request.project_id, draft_id or forms.posted_id(request, "draft"))
+    if draft_id:
+        drafts.reject(request.user, request.project_id, draft_id)
     return done(request, "The draft is discarded.", reverse("designer"))
 
 

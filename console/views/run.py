@@ -1,5 +1,6 @@
 """One Run of either kind: why it waits, what it did, and an operator's hand on it."""
 
+from typing import Any
 from uuid import UUID
 
 from django.db.models import Q
@@ -10,8 +11,7 @@ from console import case_board, forms, history, inspector, reading
 from console.canvas import canvas
 from console.pages import Request, done, page, show
 from console.paging import paged
-from engine.access import audit
-from engine.access.permissions import May, allowed, authorize
+from engine.access.permissions import May, allowed
 from engine.apl.nodes.base import Node
 from engine.apl.process import Process
 from engine.calls import drift, entries
@@ -64,7 +64,7 @@ def _answer(request: Request, run_id: UUID) -> HttpResponse:
 def _run(request: Request, run_id: UUID) -> Run:
     run = reading.runs(request.project_id).defer(None).filter(id=run_id).first()
     if run is None:
-        raise NotFound(f"There is no instance {run_id}.")
+        raise NotFound(f"There is no Run {run_id}.")
     return run
 
 
@@ -160,15 +160,16 @@ def _question(request: Request, payloads: Payloads, incident: Incident) -> Json:
     return question
 
 
+def _plain_text(payload: Any) -> str | None:
+    """Of an answer that is just words. Another worker's steps can have any shape."""
+    text = payload.get("content") if isinstance(payload, dict) and not payload.get("toolCalls") else None
+    return text if isinstance(text, str) else None
+
+
 @page(May.VIEW)
 def call_payloads(request: Request, run_id: UUID, call_id: UUID) -> HttpResponse:
-    authorize(request.user, May.READ_PAYLOADS, request.project_id)
-    run = _run(request, run_id)
-    call = Call.objects.filter(run=run, id=call_id).first()
-    if call is None:
-        raise NotFound(f"This instance has no call {call_id}.")
-    audit.record(request.user, "PAYLOADS_READ", run.project_id, run.id, call=call.id)
-    parts = [(name, payload) for name, payload in evidence.shown(run.project, run, call).items() if payload is not None]
+    call, shown = evidence.read(request.user, run := _run(request, run_id), call_id)
+    parts = [(name, payload, _plain_text(payload)) for name, payload in shown.items() if payload is not None]
     return show(request, "call", run=run, call=call, parts=parts)
 
 

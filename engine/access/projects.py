@@ -56,7 +56,7 @@ def set_member(actor: Principal, project_id: UUID, wanted: Membership) -> None:
     Project.objects.select_for_update(no_key=True).get(id=project_id)
     who = {"project_id": project_id, "principal": principal, "group": wanted.group and group_name(wanted.group)}
     Member.objects.filter(**who).delete()
-    roles, task_groups = sorted(set(wanted.roles)), sorted(set(wanted.task_groups))
+    roles, task_groups = sorted(set(wanted.roles)), sorted(set(map(group_name, wanted.task_groups)))
     if roles and Member.objects.filter(project=project_id).count() >= MAX_MEMBERS:
         raise InvalidRequest(f"A project has up to {MAX_MEMBERS} members. Give roles to groups instead.")
     if roles:

@@ -49,10 +49,6 @@ class Input(Message):
     retract: Json | None = None
 
 
-class Note(Message):
-    reason: Annotated[str, Field(max_length=4000)] | None = None
-
-
 def _connection(connection: Connection) -> Json:
     return {
         "name": connection.name,
@@ -149,7 +145,7 @@ def _on_the_wire(case: Case) -> Json:
     variables = payloads.open(run.variables)
     return {
         "id": case.id,
-        "agent": run.definition_key.partition("/")[0],
+        "agent": run.document_key,
         "recipeVersion": run.definition_version,
         "type": case.activity,
         "status": wire_status(run),
@@ -223,7 +219,7 @@ def pause(request: HttpRequest, id: UUID) -> None:
 
 
 @routes.post("/cases/{uuid:id}/resume", response={204: None})
-def resume(request: HttpRequest, id: UUID, body: Body[Note | None] = None) -> None:
+def resume(request: HttpRequest, id: UUID, body: Body[Reason | None] = None) -> None:
     """After a pause or a stop. A stopped Case's agent reads the `reason`."""
     commands.resume(actor(request), project(request), _case(request, id).id, body.reason if body else None)
 

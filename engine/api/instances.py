@@ -260,17 +260,11 @@ def _relative(run: Run) -> Json:
 
 @routes.get("/{uuid:id}/agent-steps/{uuid:step_id}/payloads")
 def step_payloads(request: HttpRequest, id: UUID, step_id: UUID) -> Json:
-    authorize(actor(request), May.READ_PAYLOADS)
-    run = _run(request, id)
-    call = Call.objects.filter(run=run, id=step_id).first()
-    if call is None:
-        raise NotFound(f"Instance {id} has no step {step_id}.")
-    audit.record(actor(request), "PAYLOADS_READ", run.project_id, run.id, call=call.id)
-    return {"stepId": call.id, **_payloads(run, call)}
+    call, shown = evidence.read(actor(request), _run(request, id), step_id)
+    return {"stepId": call.id, **_payloads(shown)}
 
 
-def _payloads(run: Run, call: Call) -> Json:
-    shown = evidence.shown(run.project, run, call)
+def _payloads(shown: Json) -> Json:
     return {"request": shown["request"], "result": shown["result"]}
 
 
@@ -283,7 +277,7 @@ def agent_steps(request: HttpRequest, response: HttpResponse, id: UUID, page: Qu
         audit.record(actor(request), "PAYLOADS_READ", run.project_id, run.id, page=page.page)
     return [
         entries.as_step(payloads, call, with_payloads=False).to_wire()
-        | (_payloads(run, call) if readable else {})
+        | (_payloads(evidence.shown(run.project, run, call)) if readable else {})
         | {"id": call.id, "jobId": call.job_id, "activityId": call.activity}
         | {
             "costUsd": prices.plain(call.cost_usd),

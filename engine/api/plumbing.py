@@ -119,12 +119,16 @@ def _idempotent(view: View) -> View:
 
 
 def _identity(request: HttpRequest) -> bytes:
-    # An upload's wrapping differs each time it is sent, so its content stands for it.
+    content = [f"{request.method} {request.get_full_path()}\n".encode()]
+    if request.content_type != "multipart/form-data":
+        return content[0] + request.body
+    # Its wrapping differs each time it is sent, so what it wraps stands for it.
     uploads = [upload for _, files in request.FILES.lists() for upload in files]
-    content = b"".join(chunk for upload in uploads for chunk in upload.chunks()) if uploads else request.body
+    content.append(exact.canonical([dict(request.POST.lists()), [(upload.name, upload.size) for upload in uploads]]))
     for upload in uploads:
+        content += upload.chunks()
         upload.seek(0)
-    return f"{request.method} {request.get_full_path()}\n".encode() + content
+    return b"".join(content)
 
 
 _NO_TOKEN = "Send a valid token as 'Authorization: Bearer TOKEN'. Make one with `rulith token create NAME`."

@@ -27,12 +27,22 @@ class EvaluationFailed(Exception):
     pass
 
 
-def _normalise(source: str) -> str:
+def _unwrapped(source: str) -> str:
     text = source.strip()
     for opening, closing in (("<![CDATA[", "]]>"), ("${", "}")):
         if text.startswith(opening) and text.endswith(closing):
             text = text[len(opening) : -len(closing)].strip()
-    return _QUOTED_OR_OPERATOR.sub(lambda found: found[1] or _OPERATORS[found[2]], text)
+    return text
+
+
+def _normalise(source: str) -> str:
+    return _QUOTED_OR_OPERATOR.sub(lambda found: found[1] or _OPERATORS[found[2]], _unwrapped(source))
+
+
+def _path(source: str) -> list[str] | None:
+    """A plain path never reaches CEL, which reserves words such as `package` and `in`."""
+    text = _unwrapped(source)
+    return text.split(".") if PATH.fullmatch(text) and text not in _LITERALS else None
 
 
 @lru_cache(maxsize=4096)
@@ -40,6 +50,8 @@ def variables_read(source: str) -> frozenset[str]:
     """The variables that an expression names. Raises `Misshapen` if it is not valid CEL."""
     if len(source) > MAX_LENGTH:
         raise Misshapen(f"is longer than {MAX_LENGTH} characters", "Split it over several rules.")
+    if path := _path(source):
+        return frozenset(path[:1])
     text = _normalise(source)
     try:
         # With nothing declared, the checker lists each name as undeclared: the only way to get them.
@@ -81,19 +93,18 @@ Expression = Annotated[OptionalExpression, AfterValidator(_not_blank)]
 
 
 @lru_cache(maxsize=4096)
-def _compile(source: str) -> tuple[list[str] | None, cel.Expression, frozenset[str]]:
+def _compile(source: str) -> tuple[cel.Expression, frozenset[str]]:
     text = _normalise(source)
-    path = text.split(".") if PATH.fullmatch(text) and text not in _LITERALS else None
-    return path, _environment.compile(text, disable_check=True), frozenset(re.findall(IDENTIFIER, text))
+    return _environment.compile(text, disable_check=True), frozenset(re.findall(IDENTIFIER, text))
 
 
 def evaluate(source: str, variables: exact.Json) -> Any:
-    path, program, words = _compile(source)
-    if path:
+    if path := _path(source):
         return _follow(path, variables)
-    doubles = Doubles(integer_bits=63)
     try:
-        result = program.eval(data={name: doubles.copy(variables[name]) for name in words & variables.keys()})
+        program, words = _compile(source)
+        doubles = Doubles({name: variables[name] for name in words & variables.keys()}, integer_bits=63)
+        result = program.eval(data=doubles.copy)
         if result.type() == cel.Type.ERROR:
             raise EvaluationFailed(_plain_words(str(result.plain_value())))
         return doubles.restore(result.plain_value())
@@ -106,7 +117,7 @@ def value_of(source: str, variables: exact.Json) -> Any:
     try:
         return evaluate(source, variables)
     except EvaluationFailed as failure:
-        if _compile(source)[0]:
+        if _path(source):
             return None
         raise EvaluationFailed(f"The expression {_normalise(source)} failed: {failure}.") from None
 

@@ -74,9 +74,9 @@ def syntax_fault(source: str) -> str | None:
 
 def run(source: str, variables: exact.Json) -> tuple[exact.Json, int]:
     """The variables that the script changed or added, and the milliseconds that it took."""
-    doubles = Doubles(integer_bits=53)
+    doubles = Doubles(variables, integer_bits=53)
     try:
-        output = _call(_HARNESS, json.dumps(doubles.copy(variables)), source)
+        output = _call(_HARNESS, json.dumps(doubles.copy), source)
         if len(output) > exact.MAX_BYTES:
             raise Inexact("it set more than 10 MiB of variables")
         exact.parse(output)  # For the limits that any other input meets.

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
-from engine.board.values import from_json, identity
+from engine.board.values import Value, from_json, identity
 from engine.protocol import exact
 from engine.protocol.documents.checking import Checker
 from engine.protocol.documents.governance import Limit
@@ -14,6 +14,7 @@ from engine.protocol.suggest import did_you_mean
 
 _PERIODS = {"hour": "%Y-%m-%dT%H", "day": "%Y-%m-%d", "month": "%Y-%m", "year": "%Y"}
 _AMOUNT = re.compile(r"\d{1,18}(\.\d{1,12})?", re.ASCII)
+_NUMBER = re.compile(r"\s*[+-]?\d{1,100}(\.\d{1,100})?\s*", re.ASCII)
 
 
 class Unmeasurable(Exception):
@@ -43,9 +44,14 @@ def period(every: str, moment: datetime) -> str:
 
 
 def keys(names: Sequence[str], values: Any) -> list[str]:
-    """A model must not get a fresh total by writing "c-17 " for "C-17", or "17" for 17."""
-    found = [from_json(_given(values, name)) for name in names]
-    return [each.strip().casefold() if isinstance(each, str) else identity(each) for each in found]
+    """A model must not get a fresh total by writing "c-17 " for "C-17", or "17.0" for 17."""
+    return [_key(from_json(_given(values, name))) for name in names]
+
+
+def _key(value: Value) -> str:
+    if isinstance(value, str):
+        return identity(Decimal(value)) if _NUMBER.fullmatch(value) else value.strip().casefold()
+    return identity(value)
 
 
 def measure(limit: Limit, values: Any, now: datetime) -> tuple[tuple[str, ...], Decimal]:

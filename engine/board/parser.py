@@ -34,10 +34,10 @@ from engine.board.syntax import (
 )
 from engine.board.values import Boolean
 from engine.protocol import exact
+from engine.protocol.documents.governance import MAX_RULE_TEXT
 from engine.protocol.documents.problems import Unreadable
 from engine.protocol.suggest import did_you_mean
 
-MAX_CHARACTERS = 200_000
 MAX_NESTING = 60
 MAX_CONDITIONS = 100
 RESULT, ARGS = "result", "args"  # What an Action's `returns` calls the Tool's answer and the call's arguments.
@@ -125,8 +125,8 @@ def _parser() -> Lark:
 
 
 def _parse(text: str, locate: Locate, start: str) -> Any:
-    if len(text) > MAX_CHARACTERS:
-        raise Unreadable(*locate(0), f"The rules pass {MAX_CHARACTERS:,} characters.", "Move data into facts.")
+    if len(text) > MAX_RULE_TEXT:
+        raise Unreadable(*locate(0), f"The rules pass {MAX_RULE_TEXT:,} characters.", "Move data into facts.")
     try:
         tree = _parser().parse(text, start=start)
         _check_nesting(tree, locate)
@@ -154,6 +154,10 @@ def _unexpected(error: UnexpectedToken, text: str, locate: Locate) -> Unreadable
     if not remedy and "RPAR" in accepts:
         remedy = "Before it, put a comma or ')'. Every field is written 'name: Term'."
     return Unreadable(*locate(token.start_pos or 0), f"'{token[:40]}' is not expected here.", remedy or _FORM)
+
+
+def _depth(term: Term) -> int:
+    return 1 + max(map(_depth, term.arguments), default=0) if isinstance(term, Apply) else 0
 
 
 def _check_nesting(tree: Tree[Token], locate: Locate) -> None:
@@ -291,7 +295,10 @@ class _Builder(Transformer[Token, Any]):
                 otherwise = "Write sum(Term for condition, ...) or count(for condition, ...)."
             raise Unreadable(*at, f"There is no function '{name}'.", did_you_mean(name, functions.NAMED, otherwise))
         if name in ("min", "max", "concat") and 2 < len(terms) <= MAX_NESTING:
-            return reduce(lambda left, right: Apply(str(name), (left, right), at), terms)
+            folded = reduce(lambda left, right: Apply(str(name), (left, right), at), terms)
+            if _depth(folded) > 2 * MAX_NESTING:  # The text's own nesting was counted before this was folded.
+                raise Unreadable(*at, "This is nested too deeply.", "Name parts of it with 'V = ...'.")
+            return folded
         return Apply(str(name), terms, at)
 
     def atom(self, name: Token, *parts: Any) -> Atom:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from engine.protocol.actions import TOOL_ID
+from engine.protocol.actions import TOOL_ID, SourceType
 from engine.protocol.documents.governance import Clauses, DocumentName, Groups, Limits, Prose, RuleText, listed
 from engine.protocol.documents.shapes import Duration, Identifier, Matching, OutcomeName, Shape
 from engine.protocol.exact import Json
@@ -25,7 +25,7 @@ FieldType = Annotated[
 
 
 class SourceShape(Shape):
-    type: Literal["db", "http", "mcp", "file", "compute", "device"]
+    type: SourceType
     access: Literal["read", "write"]
     max_rows: Annotated[int, Field(ge=1)] | None = None
     max_bytes: Annotated[int, Field(ge=1)] | None = None

@@ -59,21 +59,13 @@ def check_report(report: StepReport) -> None:
 
 def step(unit: Unit, job: Job, call: Call, report: StepReport) -> Step | Refused:
     """In the answer to STARTED, `reused` says that the call may have been sent before."""
-    resent = bool(call.started_at) and (call.lease != job.lease or len(call.senders) > 1)
+    resent = unknown.was_resent(job, call)
     if report.state.finished:
-        _end(unit, job, call, report, resent)
+        if not call.started_at and (report.state, report.error_type) != (CallState.FAILED, NOT_SENT):
+            raise StepRejected("An Action is journaled as STARTED before it is sent.", reason="WRITE_AHEAD_REQUIRED")
+        unknown.take_result(unit, job, call, report)
     elif not call.started_at and (objection := hooks.dispatch.objection(unit, job, call)):
         entries.not_sent(unit, job, call, objection)
     elif not gate.dispatch(unit, job, call, partial(hooks.dispatch.bounds, unit, call)) and not call.finished:
         return StepRejected("This call is held back for now.", reason=HELD)
     return entries.as_step(unit.payloads, call, with_payloads=False).model_copy(update={"reused": resent})
-
-
-def _end(unit: Unit, job: Job, call: Call, report: StepReport, resent: bool) -> None:
-    failed = report.state == CallState.FAILED
-    if not call.started_at and not (failed and report.error_type == NOT_SENT):
-        raise StepRejected("An Action is journaled as STARTED before it is sent.", reason="WRITE_AHEAD_REQUIRED")
-    if failed and resent and call.is_write:
-        unknown.ask_a_person(unit, job, call, "a second sending failed, which says nothing about the first")
-    else:
-        entries.finish(unit, job, call, report.state, report.result, report.error_type)

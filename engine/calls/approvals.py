@@ -70,13 +70,16 @@ def ask(unit: Unit, job: Job, call: Call, reviews: list[Review]) -> None:
 
 
 def _requesters(unit: Unit) -> list[str]:
-    """Whoever started the Run, or changed what it or a Run above it works on."""
+    """Whoever started the Run, or gave values to it or to a Run above it."""
     line, run = [unit.run.id], unit.run
     while run.parent_id:
         run = Run.objects.only("parent").get(id=run.parent_id)
         line.append(run.id)
-    changes = Event.objects.filter(run__in=line, type__in=["VARIABLES_UPDATED", "CASE_INPUT_ADDED"])
-    return sorted({unit.run.started_by, *changes.values_list("actor", flat=True)})
+    history = Event.objects.filter(run__in=line)
+    changers = history.filter(type__in=["VARIABLES_UPDATED", "CASE_INPUT_ADDED"]).values_list("actor", flat=True)
+    senders = history.filter(type__in=["MESSAGE_RECEIVED", "SIGNAL_RECEIVED"]).values_list("details__sender", flat=True)
+    answered = Task.objects.filter(run__in=line, kind=Task.Kind.USER, answer__isnull=False)
+    return sorted({unit.run.started_by, *changers, *senders}.union(*answered.values_list("signers", flat=True)))
 
 
 def _last_asked(unit: Unit, call: Call) -> list[Task]:

@@ -11,7 +11,7 @@ from uuid import UUID
 from engine.access import library, sealing
 from engine.board import limits
 from engine.board.values import clipped
-from engine.calls import approvals, delegation, drift, entries, once, totals
+from engine.calls import approvals, delegation, drift, entries, once, totals, unknown
 from engine.calls.models import Call
 from engine.calls.tool_rules import Governed, check_governed
 from engine.protocol import exact
@@ -38,8 +38,8 @@ def tool_step(unit: Unit, job: Job, agent: AgentWork, call: Call | None, report:
         _decide(unit, job, binding, call, report.state)
     # A worker may own up at once to a call that it never sent, say for bad arguments.
     elif call.started_at or not call.has_effect or (report.state, report.error_type) == (CallState.FAILED, NOT_SENT):
+        unknown.take_result(unit, job, call, report)
         call.started_at = call.started_at or unit.now
-        entries.finish(unit, job, call, report.state, report.result, report.error_type)
     elif binding.policy == Policy.APPROVAL_REQUIRED and call.state != CallState.APPROVED:
         raise _needs_approval(binding)
     else:

@@ -73,6 +73,8 @@ def _answer(unit: Unit, job: Job, lease: Lease, report: StepReport) -> Step | Re
     elif not _is_same_call(unit, call, report):
         raise StepRejected(f"Step {call.sequence} is recorded with another request.", reason="DIVERGENT_STEP")
     elif call.finished:
+        if mine and call.answered_by and report.state in _ENDINGS:  # From an earlier lease of the same workerId.
+            unknown.keep_late_result(unit, job, call, report)
         return _finished_already(unit, job, call, report)
     return _advance(unit, job, call, report)
 
@@ -143,7 +145,10 @@ def _advance(unit: Unit, job: Job, call: Call | None, report: StepReport) -> Ste
         call = _board_step(unit, job, work, report)
     else:
         call = gate.tool_step(unit, job, work, call, report)
-    if report.state == CallState.STARTED and job.state != JobState.LOCKED and report.kind not in _MADE_BY_THE_ENGINE:
+    waits = (
+        report.state == CallState.STARTED and job.state != JobState.LOCKED and report.kind not in _MADE_BY_THE_ENGINE
+    )
+    if waits or call.state == CallState.OUTCOME_UNKNOWN:
         # A refusal, since a worker may take any other answer for leave to send.
         return StepRejected("This call waits for a person, a stop switch or a limit. Fetch again later.", reason=HELD)
     return entries.as_step(unit.payloads, call, with_payloads=call.reused or (call.finished and not ending))
@@ -158,8 +163,9 @@ def _is_held(unit: Unit, job: Job, work: AgentWork, call: Call | None, report: S
 def _model_step(unit: Unit, job: Job, work: AgentWork, call: Call | None, report: StepReport) -> Call:
     if call is None:
         drift.note_news_read(job)
-        model, version = report.model or job.model, report.prompt_version or ""
-        call = entries.append(unit, job, report, model=model, prompt_version=version)
+        call = entries.append(
+            unit, job, report, model=report.model or job.model, prompt_version=report.prompt_version or ""
+        )
     if not call.started_at or (report.state == CallState.STARTED and call.lease != job.lease):
         ahead = report.state == CallState.STARTED
         if (ahead and gate.puts_off(unit, job, call)) or not budgets.reserve(unit, job, work, call, ahead=ahead):

@@ -38,6 +38,17 @@ def ask_a_person(unit: Unit, job: Job, call: Call, why: str) -> None:
     _open(unit, job, call, TOOL_OUTCOME_UNKNOWN, message)
 
 
+def was_resent(job: Job, call: Call) -> bool:
+    return bool(call.started_at) and (call.lease != job.lease or len(call.senders) > 1)
+
+
+def take_result(unit: Unit, job: Job, call: Call, report: StepReport) -> None:
+    if report.state == CallState.FAILED and call.is_write and was_resent(job, call):
+        ask_a_person(unit, job, call, "a second sending failed, which says nothing about the first")
+    else:
+        entries.finish(unit, job, call, report.state, report.result, report.error_type)
+
+
 def settle(unit: Unit, job: Job, call: Call, outcome: str) -> None:
     call.answered_by = unit.tx.actor.name
     if outcome == PERFORMED:

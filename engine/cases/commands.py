@@ -36,6 +36,7 @@ def add_input(actor: Principal, project_id: UUID, run_id: UUID, stated: Json | N
 
 def resume(actor: Principal, project_id: UUID, run_id: UUID, note: str | None) -> None:
     """After a pause or a stop. The agent of a stopped Case starts afresh from the board, and reads the note."""
+    control.check_note(note)
     control.set_suspended(actor, project_id, run_id, False)
     for stop in Incident.objects.filter(run=run_id, type=operations.CASE_STOPPED, resolved_at=None):
         incidents.retry(actor, project_id, run_id, stop.id, incidents.Retry(reason=note))

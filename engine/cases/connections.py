@@ -134,25 +134,30 @@ def pin(actor: Principal, fetch: Fetch) -> Fetch:
     if fetch.topics != [ACTION_TOPIC] or not fetch.tools:
         raise Denied(f"A Connection's key fetches only {ACTION_TOPIC}, and names its Tools.")
     own.filter(pinned__isnull=True).update(pinned=_offered(fetch))
-    connection = own.first()
+    connection = own.select_related("agent").first()
     if connection is None:
         raise Unauthenticated("This Connection is revoked. Reissue it.")
     fetch = fetch.model_copy(update={"topics": [connection.topic], "project_id": None})
     if connection.pinned != _offered(fetch):
-        own.update(drifted=_offered(fetch))
-        connection.drifted = _offered(fetch)
+        is_news, connection.drifted = connection.drifted != _offered(fetch), _offered(fetch)
+        own.update(drifted=connection.drifted)
+        if is_news:  # It stays in the audit log when the manifest is restored, or another Worker polls.
+            audit.record(actor, MANIFEST_DRIFT, connection.agent.project_id, connection.name, tools=changes(connection))
         listed = ", ".join(f"{tool} was {how}" for tool, how in changes(connection).items())
         refusal = Refused(
             f"Since it was pinned, {listed}. Restore that, or reissue the Connection.", reason=MANIFEST_DRIFT
         )
-        workers.note(actor, fetch, refusal)
+        workers.note(actor, fetch, connection.agent.project_id, refusal)
         raise refusal
+    if connection.drifted:
+        own.update(drifted=None)
     return fetch
 
 
 def grants(actor: Principal, fetch: Fetch) -> leases.Grants:
     """Asked again all through a long poll, which a revocation must reach."""
-    if not Connection.objects.filter(principal=actor, revoked_at=None, pinned=_offered(fetch)).exists():
+    own = Connection.objects.filter(principal=actor, revoked_at=None, pinned=_offered(fetch))
+    if not (project_id := own.values_list("agent__project", flat=True).first()):
         return {}
-    workers.note(actor, fetch, None)
+    workers.note(actor, fetch, project_id, None)
     return {fetch.topics[0]: []}

@@ -101,7 +101,7 @@ def objection(unit: Unit, job: Job, call: Call) -> str | None:
 
 def bounds(unit: Unit, call: Call) -> tuple[list[Limit], exact.Json]:
     """Those of the Case's own recipe, and those of the Agent's live one: a limit reaches Cases that began before it."""
-    live = library.live_id(call.project_id, AGENT, unit.run.definition_key.partition("/")[0])
+    live = library.live_id(call.project_id, AGENT, unit.run.document_key)
     every = [limit for id in {unit.run.definition_id, live} for limit in recipes.recipe(id).limits.values()]
     made = proposals.board_call(unit, call)
     return [limit for limit in every if made.action in limit.action], made.bindings | made.arguments

@@ -6,13 +6,14 @@ Giving a slot up needs no lock on the Agent, since it only lowers the count. Tak
 from uuid import UUID
 
 from engine.access import audit
+from engine.access.clock import Now
 from engine.access.models import Principal
 from engine.access.permissions import ENGINE, May, authorize
 from engine.cases import boards
 from engine.cases.models import Agent, Case
 from engine.protocol.errors import NotFound
 from engine.runs import control, leases
-from engine.runs.faults import skipping
+from engine.runs.faults import blaming, postponing
 from engine.runs.models import Status
 from engine.runs.unit import Unit, command
 
@@ -64,11 +65,11 @@ def _free(agent: Agent) -> int:
 
 
 def sweep() -> int:
-    queued, admitted = Case.objects.filter(state=Case.State.QUEUED), 0
+    queued, admitted = Case.objects.filter(state=Case.State.QUEUED, queued_at__lte=Now()), 0
     for agent in Agent.objects.filter(id__in=queued.values("agent")):
         first = queued.filter(agent=agent).order_by("queued_at", "id").values_list("id", flat=True)
         for case_id in first[: min(BATCH, _free(agent))]:
-            with skipping(f"Case {case_id}"), command(ENGINE, May.OPERATE) as tx:
+            with postponing(), blaming(Case, case_id, "queued_at"), command(ENGINE, May.OPERATE) as tx:
                 if not _free(Agent.objects.select_for_update(no_key=True).get(id=agent.id)):
                     break
                 admitted += _admit(tx.lock(case_id))

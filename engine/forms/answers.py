@@ -27,7 +27,9 @@ def take(unit: Unit, task: Task, form: Form | None, submitted: Json, existing: J
         elif field.id in submitted or values.get(field.id) in _EMPTY or values[field.id] is False:
             try:
                 if field.type != "file":
-                    _check(field, values.get(field.id))
+                    cleaned = _cleaned(field, values.get(field.id))
+                    if isinstance(answer.get(field.id), str):  # What is kept is what was checked.
+                        answer[field.id] = cleaned or ""
                 elif references := _references(unit, task, field, values.get(field.id), existing.get(field.id)):
                     answer[field.id] = references if field.multiple else references[0]
             except forms.ValidationError as invalid:
@@ -49,11 +51,11 @@ def _file_field(name: str, submitted: Json) -> FormField:
     return FormField(id=name, type="file", multiple=isinstance(submitted.get(name), list))
 
 
-def _check(field: FormField, value: Any) -> None:
+def _cleaned(field: FormField, value: Any) -> Any:
     types = fields.json_types(field)
     if value is not None and (type(value) not in types or (type(value) is list and {*map(type, value)} - {str})):
         raise forms.ValidationError(f"This must be {_TYPE_WORDS[types[0]]}.", "type")
-    fields.build(field).clean(value)
+    return fields.as_json(fields.build(field).clean(value))
 
 
 def _references(unit: Unit, task: Task, field: FormField, value: Any, before: Any) -> list[Json]:

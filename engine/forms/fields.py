@@ -55,12 +55,17 @@ def build(field: FormField) -> forms.Field:
     return built
 
 
+class _TextField(forms.CharField):
+    def to_python(self, value: Any) -> Any:
+        return super().to_python(value and value.replace("\r\n", "\n"))  # As a browser sends each line break.
+
+
 def _text(field: FormField, common: dict[str, Any]) -> forms.Field:
     def fits(text: str) -> None:
         if field.pattern and not field.fits_pattern(text):
             raise forms.ValidationError("This does not have the form %(pattern)s.", "pattern", vars(field))
 
-    kind = forms.EmailField if field.type == "email" else forms.CharField
+    kind = forms.EmailField if field.type == "email" else _TextField
     widgets = {"textarea": forms.Textarea({"rows": 4}), "url": forms.URLInput()}
     common |= {"min_length": field.min_length, "max_length": field.max_length, "empty_value": None}
     common["validators"] = [fits, URLValidator(["http", "https"])] if field.type == "url" else [fits]

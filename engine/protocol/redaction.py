@@ -29,7 +29,8 @@ def redact(payload: Any, texts: Collection[str]) -> Any:
 
     def masked(value: Any) -> Any:
         if isinstance(value, dict):
-            return {name: masked(each) for name, each in value.items()}
+            names = (name if (new := masked(name)) == name else f"{new} {at}" for at, name in enumerate(value, 1))
+            return dict(zip(names, map(masked, value.values()), strict=True))
         if isinstance(value, list):
             return [masked(each) for each in value]
         if isinstance(value, str):

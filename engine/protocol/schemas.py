@@ -1,8 +1,11 @@
 """JSON Schema over exact values, for output contracts and tool arguments."""
 
+from collections.abc import Hashable, Iterator
 from decimal import Decimal, localcontext
+from functools import cache
 from typing import Any
 
+import regex
 from jsonschema import Draft202012Validator, ValidationError, validators
 from jsonschema.exceptions import best_match
 from referencing import Registry
@@ -10,26 +13,52 @@ from referencing.exceptions import Unresolvable
 
 from engine.protocol.exact import MAX_DIGITS, Json
 
+PATTERN_SECONDS = 0.5
+
 
 def _is_integer(_checker: object, value: object) -> bool:
     return type(value) is int or (isinstance(value, Decimal) and value == value.to_integral_value())
 
 
-_ExactValidator = validators.extend(  # type: ignore[no-untyped-call]
-    Draft202012Validator, type_checker=Draft202012Validator.TYPE_CHECKER.redefine("integer", _is_integer)
-)
+def _pattern(_validator: object, pattern: str, value: object, _schema: Json) -> Iterator[ValidationError]:
+    """Python's own `re` has no time limit, and lacks parts of the dialect in which schemas are written."""
+    if isinstance(value, str) and not regex.search(pattern, value, timeout=PATTERN_SECONDS, concurrent=True):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+def _hashable(value: Any) -> Hashable:
+    if isinstance(value, dict):
+        return frozenset((name, _hashable(member)) for name, member in value.items())
+    return tuple(map(_hashable, value)) if isinstance(value, list) else (isinstance(value, bool), value)
+
+
+def _unique_items(_validator: object, wanted: bool, value: object, _schema: Json) -> Iterator[ValidationError]:
+    """The library compares each object with every other."""
+    if wanted and isinstance(value, list) and len(set(map(_hashable, value))) < len(value):
+        yield ValidationError("the list has non-unique elements")
+
+
+@cache
+def _exact(draft: Any) -> Any:
+    keywords, types = {"pattern": _pattern, "uniqueItems": _unique_items}, draft.TYPE_CHECKER
+    return validators.extend(draft, keywords, type_checker=types.redefine("integer", _is_integer))  # type: ignore[no-untyped-call]
 
 
 def violation(schema: Json, value: Any) -> ValidationError | None:
-    """The most telling way in which `value` breaks `schema`, if it does."""
-    # An empty registry, because the default one would fetch a remote $ref over the network.
-    validator = validators.validator_for(schema, default=Draft202012Validator)
-    exact = _ExactValidator if validator is Draft202012Validator else validator
+    """The most telling way in which `value` breaks `schema`, if it does. No schema makes this raise."""
     try:
+        draft = validators.validator_for(schema, default=Draft202012Validator)
+        # Without `$schema`, or a `$ref` to the root would go on with the library's own validator.
+        own = {name: part for name, part in schema.items() if name != "$schema"}
         with localcontext(prec=4 * MAX_DIGITS):  # multipleOf divides, and must not run out of digits.
-            found: ValidationError | None = best_match(exact(schema, registry=Registry()).iter_errors(value))
+            # An empty registry, because the default one would fetch a remote $ref over the network.
+            found: ValidationError | None = best_match(_exact(draft)(own, registry=Registry()).iter_errors(value))
     except (Unresolvable, RecursionError):
         return ValidationError("the schema has a $ref that leads nowhere", validator="$ref")
+    except TimeoutError:
+        return ValidationError("a text takes too long to match its pattern", validator="pattern")
+    except Exception as error:  # A tool's schema is whatever its server sent.
+        return ValidationError(f"the schema cannot be applied ({type(error).__name__})", validator="$schema")
     return found
 
 

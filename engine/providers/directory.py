@@ -135,8 +135,9 @@ class Directory:
     @cached_property
     def default_model(self) -> str | None:
         """The chosen one; else that of the first provider that has one to offer."""
-        if chosen := Setting.read(DEFAULT_MODEL) or _model_from_environment():
-            return chosen
+        for chosen in (Setting.read(DEFAULT_MODEL), _model_from_environment()):
+            if chosen and self.allows(chosen):  # The allow-list may have changed since it was chosen.
+                return chosen
         for provider in sorted(self.enabled, key=_default_order):
             for model in filter(None, [provider.default_model, *self.allowed_models]):
                 if self.allows(model) and self.provider_for(model) is provider:
@@ -169,8 +170,9 @@ class Directory:
 
 
 def _default_order(provider: Configured) -> tuple[bool, ...]:
-    """With a key before without, real before scripted, the environment's before saved; ties go to the newest."""
-    return not provider.api_key, all(prefix.startswith(SCRIPTED) for prefix in provider.model_patterns), provider.saved
+    """With a key before without, real before scripted, saved before the environment's; ties go to the newest."""
+    scripted = all(prefix.startswith(SCRIPTED) for prefix in provider.model_patterns)
+    return not provider.api_key, scripted, not provider.saved
 
 
 def _model_from_environment() -> str:

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 DAILY, AFTER_A_FAILURE = timedelta(days=1), timedelta(hours=1)
 CATALOG_URL = "https://openrouter.ai/api/v1/models"
-CATALOG_DUE, CATALOG_READ = "catalog_due_at", "catalog_read_at"
+CATALOG_DUE = "catalog_due_at"
 MAX_CATALOG_BYTES = 32 << 20
 
 _rate: TypeAdapter[Decimal] = TypeAdapter(Rate)
@@ -98,4 +98,3 @@ def _store_catalog(catalog: dict[str, Row], now: datetime) -> None:
         if known.get(model) != row
     )
     Setting.write(CATALOG_DUE, (now + DAILY).isoformat())
-    Setting.write(CATALOG_READ, now.isoformat())

@@ -5,10 +5,18 @@ from uuid import UUID
 from engine.access import audit
 from engine.access.models import Principal
 from engine.access.permissions import May
+from engine.protocol.errors import InvalidRequest
 from engine.protocol.exact import Json, printable
 from engine.runs import hooks, work
 from engine.runs.models import Job, JobState, Status
 from engine.runs.unit import Unit, command
+
+MAX_NOTE, MAX_NAMES, MAX_NAME = 4000, 1000, 255
+
+
+def check_note(note: str | None) -> None:
+    if len(note or "") > MAX_NOTE:
+        raise InvalidRequest(f"Shorten the reason to {MAX_NOTE:,} characters.")
 
 
 @audit.audited("SUSPENSION_SET", "run_id", "suspended")
@@ -41,6 +49,7 @@ def fail(actor: Principal, project_id: UUID, run_id: UUID) -> None:
 
 
 def _end(actor: Principal, permission: May, project_id: UUID, run_id: UUID, status: Status, reason: str | None) -> None:
+    check_note(reason)
     with command(actor, permission, project_id) as tx:
         unit = tx.lock(run_id)
         unit.require_live()
@@ -50,6 +59,8 @@ def _end(actor: Principal, permission: May, project_id: UUID, run_id: UUID, stat
 
 @audit.audited("VARIABLES_SET", "run_id")
 def set_variables(actor: Principal, project_id: UUID, run_id: UUID, changes: Json) -> None:
+    if len(changes) > MAX_NAMES or any(len(name) > MAX_NAME for name in changes):  # History keeps the names.
+        raise InvalidRequest(f"Set up to {MAX_NAMES:,} variables at once, with names of up to {MAX_NAME} characters.")
     with command(actor, May.CORRECT, project_id) as tx:
         unit = tx.lock(run_id)
         unit.require_live()

@@ -17,9 +17,18 @@ POSTPONEMENT = timedelta(minutes=1)
 
 
 class Unworkable(Exception):
-    def __init__(self, model: type[Row], row_id: UUID, time: str = "due_at") -> None:
+    def __init__(self, model: type[Row], row_id: UUID, time: str) -> None:
         super().__init__(f"{model.__name__} {row_id}")
         self.model, self.row_id, self.time = model, row_id, time
+
+
+@contextmanager
+def blaming(model: type[Row], row_id: UUID, time: str = "due_at") -> Iterator[None]:
+    """Names the row for `postponing`, and the field that says when it is due."""
+    try:
+        yield
+    except Exception as error:
+        raise Unworkable(model, row_id, time) from error
 
 
 @contextmanager

@@ -8,12 +8,13 @@ from engine.access.permissions import May
 from engine.protocol.errors import LeaseExpired, LeaseNotOwned, Refused
 from engine.protocol.wire import MAX_MILLISECONDS, Fetch, Lease, LockedJob
 from engine.runs import hooks, stops, work
-from engine.runs.faults import Unworkable, postponing
+from engine.runs.faults import blaming, postponing
 from engine.runs.models import Job, JobState
 from engine.runs.unit import Unit, command
 
 MAX_TASKS = 50
 MAX_TOPICS = 100
+MAX_WAIT_MS = 300_000
 
 # For each topic that a worker may take, the models that it runs; none means all.
 Grants = dict[str, list[str]]
@@ -28,6 +29,7 @@ def check_fetch(fetch: Fetch) -> None:
     check_range("The number of topics", len(fetch.topics), 1, MAX_TOPICS)
     check_range("lockDuration", fetch.lock_duration, 1, MAX_MILLISECONDS)
     check_range("maxTasks", fetch.max_tasks, 1, MAX_TASKS)
+    check_range("asyncResponseTimeout", fetch.async_response_timeout, 0, MAX_WAIT_MS)
 
 
 def claim(actor: Principal, fetch: Fetch, grants: Grants) -> list[LockedJob]:
@@ -56,12 +58,10 @@ def claim_next(unit: Unit, fetch: Fetch, grants: Grants) -> LockedJob | None:
 
 
 def lease_out(unit: Unit, job: Job, fetch: Fetch) -> LockedJob | None:
-    try:
+    with blaming(Job, job.id):
         locked = _lease_out(unit, job, fetch)
         unit.settle()  # Here, so that a fault in it postpones this Job alone.
         return locked
-    except Exception as error:
-        raise Unworkable(Job, job.id) from error
 
 
 def _lease_out(unit: Unit, job: Job, fetch: Fetch) -> LockedJob | None:

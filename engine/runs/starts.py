@@ -23,14 +23,15 @@ def with_business_key(project_id: UUID, business_key: str) -> Q:
 
 
 def create(tx: Command, run: Run, business_key: str | None) -> Unit:
-    """A child takes its parent's key instead, so that one search finds all the work on it."""
-    if run.parent_id:
-        parent = tx.units[run.parent_id]
+    """A child takes its parent's key instead, so that one search finds both. What is sensitive there stays so."""
+    if parent := tx.units[run.parent_id] if run.parent_id else None:
         business_key, run.business_digest = parent.payloads.open(parent.run.business_key), parent.run.business_digest
     elif business_key := (business_key or "").strip():
         _reserve(run, business_key)
     unit = tx.create(run)
     run.business_key = unit.payloads.seal(business_key) if business_key else None
+    if parent and parent.run.sensitive:
+        run.sensitive = unit.payloads.seal(parent.payloads.open(parent.run.sensitive))
     return unit
 
 

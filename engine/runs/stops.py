@@ -23,7 +23,7 @@ def thrown(project_id: UUID) -> QuerySet[Stop]:
 
 def covering(run: Run, tool: str = "") -> Stop | None:
     """The latest that stops this Run, or its calls of this tool. A Tool's version makes no difference."""
-    own = (Stop.Kind.AGENT if run.driver == CASE else Stop.Kind.PROCESS, run.definition_key.partition("/")[0])
+    own = (Stop.Kind.AGENT if run.driver == CASE else Stop.Kind.PROCESS, run.document_key)
     switches = [(Stop.Kind.PROJECT, ""), own, (Stop.Kind.TOOL, tool.partition("@")[0])]
     stops = reversed(rows.find(Stop, {"project_id": run.project_id}))
     return next((stop for stop in stops if (stop.kind, stop.name) in switches), None)

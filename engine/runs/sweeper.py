@@ -15,8 +15,8 @@ from engine.access import prepared
 from engine.access.clock import Now
 from engine.access.permissions import ENGINE, May
 from engine.protocol.outcomes import TimerFired
-from engine.runs import children, files, hooks, leases, letters, outbox, tasks
-from engine.runs.faults import Unworkable, postponing
+from engine.runs import children, files, hooks, leases, letters, outbox, tasks, work
+from engine.runs.faults import blaming, postponing
 from engine.runs.models import OPEN_TASK, UNFINISHED_JOB, Child, Job, JobState, Reply, Status, Task, Timer
 from engine.runs.unit import Unit, command
 
@@ -56,14 +56,10 @@ def _due(model: type[D], which: Q, time: str) -> Callable[[], list[tuple[UUID, o
 def _each_due(model: type[D], which: Q, act: Callable[[Unit, D], None], time: str = "due_at") -> int:
     due = _due(model, which, time)()
     for row_id, due_at in due:
-        with postponing():
-            try:
-                with command(ENGINE, May.OPERATE) as tx:
-                    unit, row = tx.lock_owner(model, row_id)
-                    if getattr(row, time) == due_at:
-                        act(unit, row)
-            except Exception as error:
-                raise Unworkable(model, row_id, time) from error
+        with postponing(), blaming(model, row_id, time), command(ENGINE, May.OPERATE) as tx:
+            unit, row = tx.lock_owner(model, row_id)
+            if getattr(row, time) == due_at:
+                act(unit, row)
     return len(due)
 
 
@@ -76,8 +72,10 @@ def _fire(unit: Unit, timer: Timer) -> None:
     if unit.run.status != Status.ACTIVE:
         return
     # Moving on while a write may have happened invites the next step to repeat it.
-    jobs = [job for job in unit.find(Job, key=timer.key, state=UNFINISHED_JOB) if job.tally is not None]
-    if any(hooks.journal.write_pending(unit, job, sent_only=True) for job in jobs):
+    jobs = [(unit, job) for job in unit.find(Job, key=timer.key, state=UNFINISHED_JOB)]
+    for below in work.lock_descendants(unit, key=timer.key):
+        jobs += [(below, job) for job in below.find(Job, state=UNFINISHED_JOB)]
+    if any(hooks.journal.write_pending(its, job, sent_only=True) for its, job in jobs if job.tally is not None):
         timer.due_at = unit.now + SLIP
         return
     timer.due_at = None

@@ -50,7 +50,7 @@ def obstacle(actor: Principal, task: Task) -> Refused | None:
         return None
     name = Principal.objects.get(id=task.assignee_id).name
     if task.is_open:
-        return Denied(f"'{name}' has claimed this task, and must release it first.")
+        return Denied(f"'{name}' has claimed this task. They or an operator must release it first.")
     return Refused(f"'{name}' has already finished this task{f' ({task.outcome})' if task.outcome else ''}.")
 
 
@@ -73,7 +73,15 @@ def claim(actor: Principal, project_id: UUID, task_id: UUID) -> None:
 
 
 def unclaim(actor: Principal, project_id: UUID, task_id: UUID) -> None:
-    with acting_on(actor, project_id, task_id) as (unit, task):
+    """An operator may release anybody's claim, since its holder may have left."""
+    operates = allowed(actor, May.CORRECT, project_id)
+    with command(actor, May.CORRECT if operates else May.DO_TASKS, project_id) as tx:
+        unit, task = tx.lock_owner(Task, task_id)
+        if operates and task.status == TaskStatus.CLAIMED and task.assignee_id != actor.id:
+            audit.record(actor, "TASK_RELEASED", project_id, task.run_id, task=task.id)
+        elif refusal := obstacle(actor, task):
+            raise refusal
+        unit.require_active()
         task.status, task.assignee_id = TaskStatus.AVAILABLE, None
         unit.record("TASK_UNCLAIMED", task.activity, taskId=str(task.id))
 

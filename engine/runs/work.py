@@ -107,8 +107,18 @@ def resolve(unit: Unit, incident: Incident, resolution: str) -> None:
     unit.record("INCIDENT_RESOLVED", incident.activity, incidentId=str(incident.id), resolution=resolution)
 
 
+def lock_descendants(unit: Unit, **where: str) -> list[Unit]:
+    """The live Runs below `key=...`, or below the whole Run."""
+    found = []
+    for child in sorted(unit.find(Child, state=Child.State.RUNNING, **where), key=lambda child: child.id):
+        if not child.result and not (descendant := unit.tx.lock(child.id)).run.ended_at:
+            found += [descendant, *lock_descendants(descendant)]
+    return found
+
+
 def withdraw(unit: Unit, resolution: str = "WITHDRAWN", **where: str) -> None:
     """Cancel what is open under `key=...`, or in the whole Run."""
+    descendants = lock_descendants(unit, **where)  # Before any limit's row, which retiring a Job may lock.
     for job in unit.find(Job, state=UNFINISHED_JOB, **where):
         unit.record("EXTERNAL_TASK_CANCELLED", job.activity, jobId=str(job.id))
         retire(unit, job, JobState.CANCELLED)
@@ -118,14 +128,10 @@ def withdraw(unit: Unit, resolution: str = "WITHDRAWN", **where: str) -> None:
         timer.due_at = None
     for subscription in unit.find(Subscription, is_open=True, **where):
         subscription.is_open = False
-    for child in sorted(unit.find(Child, state=_UNCLOSED, **where), key=lambda child: child.id):
-        started, child.state, child.due_at = (
-            child.state == Child.State.RUNNING and not child.result,
-            Child.State.CLOSED,
-            None,
-        )
-        if started and not (descendant := unit.tx.lock(child.id)).run.ended_at:
-            end(descendant, Status.CANCELLED)
+    for child in unit.find(Child, state=_UNCLOSED, **where):
+        child.state, child.due_at = Child.State.CLOSED, None
+    for descendant in (each for each in descendants if each.run.parent_id == unit.run.id):
+        end(descendant, Status.CANCELLED)
     for incident in unit.find(Incident, resolved_at=None, outlives_work=False, **where):
         resolve(unit, incident, resolution)
 

@@ -64,8 +64,8 @@ def _check_topics(topics: list[str]) -> None:
 
 def grants(actor: Principal, fetch: Fetch) -> leases.Grants:
     """What this fetch may take. A refusal is kept, so that operators see it."""
-    authorize(actor, May.WORK, fetch.project_id)
     try:
+        authorize(actor, May.WORK, fetch.project_id)
         leases.check_fetch(fetch)
         _check_topics(fetch.topics)
         registered = rows.find(Registration, {"principal_id": actor.id, "project_id": fetch.project_id})
@@ -76,15 +76,16 @@ def grants(actor: Principal, fetch: Fetch) -> leases.Grants:
             where = f"projects/{fetch.project_id}/workers/{actor.id}" if fetch.project_id else "workers/me"
             raise Denied(f"'{actor.name}' is not registered for {missing}. First PUT the topics to /v1/{where}.")
     except Refused as refusal:
-        note(actor, fetch, refusal)
+        note(actor, fetch, fetch.project_id, refusal)
         raise
-    note(actor, fetch, None)
+    note(actor, fetch, fetch.project_id, None)
     return {topic: granted.get(topic, []) for topic in fetch.topics}
 
 
-def note(actor: Principal, fetch: Fetch, refusal: Refused | None) -> None:
+def note(actor: Principal, fetch: Fetch, project_id: UUID | None, refusal: Refused | None) -> None:
+    """With no project, the worker shows in all of them."""
     for topic in fetch.topics[: leases.MAX_TOPICS]:
-        key = (actor.id, fetch.project_id, topic)
+        key = (actor.id, project_id, topic)
         if refusal:
             _last_written.pop(key, None)
         elif time.monotonic() < _last_written.get(key, float("-inf")) + HEARTBEAT_SECONDS:
@@ -92,8 +93,9 @@ def note(actor: Principal, fetch: Fetch, refusal: Refused | None) -> None:
         else:
             _last_written[key] = time.monotonic()
         seen = {"worker_id": fetch.worker_id, "seen_at": clock.Now()}
-        where = {"principal": actor, "project_id": fetch.project_id, "topic": topic}
-        Presence.objects.bulk_create([Presence(**where, **seen)], ignore_conflicts=True)
+        where = {"principal": actor, "project_id": project_id, "topic": topic}
+        if not isinstance(refusal, NotFound) and allowed(actor, May.WORK):  # Others show only where they once worked.
+            Presence.objects.bulk_create([Presence(**where, **seen)], ignore_conflicts=True)
         if refusal:
             Presence.objects.filter(**where).update(
                 **seen, error_at=clock.Now(), error=refusal.message, failures=F("failures") + 1

@@ -15,7 +15,7 @@ from engine.cases.models import Case, LogEntry
 from engine.protocol.errors import NotFound, Refused
 from engine.protocol.exact import Json
 from engine.runs import files, payloads, starts
-from engine.runs.faults import Unworkable, postponing
+from engine.runs.faults import blaming, postponing
 from engine.runs.models import File, Incident, Letter, Owned, Receipt, Reply, Run, SavedTest
 from engine.runs.unit import Unit, command
 from engine.service import evidence, receipts
@@ -43,10 +43,8 @@ def _attend(units: list[Unit]) -> None:
     signed = Receipt.objects.in_bulk([unit.run.id for unit in units])
     written = []
     for unit in units:
-        try:
+        with blaming(Run, unit.run.id):
             written += _attend_one(unit, signed.get(unit.run.id))
-        except Exception as error:
-            raise Unworkable(Run, unit.run.id) from error
     changing = ["entries", "signature", "events"]
     Receipt.objects.bulk_create(written, update_conflicts=True, unique_fields=["run"], update_fields=changing)
 

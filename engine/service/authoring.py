@@ -89,5 +89,9 @@ def take(run_id: str, answer: str) -> Json:
     return {"document": draft.source, "problems": problems[:MAX_PROBLEMS]}
 
 
+def keep_test_results(run_id: str, results: list[Json]) -> None:
+    Draft.objects.filter(run_id=run_id, state=Draft.State.WRITING).update(test_results=results)
+
+
 def finish(run_id: str) -> None:
     Draft.objects.filter(run_id=run_id, state=Draft.State.WRITING).update(state=Draft.State.DRAFT)

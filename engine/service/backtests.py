@@ -34,7 +34,7 @@ from engine.runs import leases
 from engine.runs.models import Task
 from engine.runs.payloads import Payloads
 from engine.runs.unit import reading
-from engine.service import conduct, deploy, documents
+from engine.service import conduct, deploy, documents, evidence
 
 MAX_CALLS, MAX_CASE_CALLS, MAX_LISTED = 5000, 500, 200
 _WOULD = {"allow": "run without review", "review": "needed review", "deny": "been refused"}
@@ -128,7 +128,7 @@ def _latest(trial: Trial, calls: QuerySet[Call], most: int) -> Iterator[Call]:
     if (left := calls.count() - most) > 0:
         trial.not_judged[f"only the latest {most:,} are tried"] += left
     for call in reversed(calls.defer("result", "run__variables").order_by("-created_at", "-id")[:most]):
-        if call.kept == "none":
+        if call.kept == evidence.NONE:
             trial.not_judged["their arguments are no longer kept"] += 1
         else:
             yield call
@@ -149,7 +149,7 @@ def _try_on_cases(trial: Trial, project_id: UUID, document: documents.Document, 
     recipes_by_agent = _recipes(project_id, document)
     keys = [f"{agent}/{case}" for agent, recipe in recipes_by_agent.items() for case in recipe.cases]
     for call in _latest(trial, calls.filter(run__definition_key__in=keys), MAX_CASE_CALLS):
-        unit, recipe = reading(call.run), recipes_by_agent[call.run.definition_key.partition("/")[0]]
+        unit, recipe = reading(call.run), recipes_by_agent[call.run.document_key]
         made, log = (
             proposals.board_call(unit, call),
             boards.log_of(unit)[: unit.payloads.open(call.request)["revision"]],

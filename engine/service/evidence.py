@@ -2,13 +2,17 @@
 
 from datetime import datetime, timedelta
 from typing import Any
+from uuid import UUID
 
-from engine.access.models import Project
+from engine.access import audit
+from engine.access.models import Principal, Project
+from engine.access.permissions import May, authorize
 from engine.calls.models import Call
 from engine.processes import versions
 from engine.protocol import redaction
 from engine.protocol.documents.kinds import CASE
-from engine.protocol.wire import CallKind
+from engine.protocol.errors import NotFound
+from engine.protocol.wire import CallKind, CallState
 from engine.runs.models import Run
 from engine.runs.payloads import Payloads
 from engine.runs.unit import Unit
@@ -36,12 +40,22 @@ def shown(project: Project, run: Run, call: Call) -> dict[str, Any]:
     }
 
 
+def read(actor: Principal, run: Run, call_id: UUID) -> tuple[Call, dict[str, Any]]:
+    """One call with its payloads, for somebody who may read those. That they did is recorded."""
+    authorize(actor, May.READ_PAYLOADS)
+    call = Call.objects.filter(run=run, id=call_id).first()
+    if call is None:
+        raise NotFound(f"The Run {run.id} has no call {call_id}.")
+    audit.record(actor, "PAYLOADS_READ", run.project_id, run.id, call=call.id)
+    return call, shown(run.project, run, call)
+
+
 def cut_down(unit: Unit, calls: list[Call]) -> datetime | None:
     """Apply the policy to an ended Run's calls. Returns when the next of them is to be dropped."""
     assert unit.run.ended_at is not None
     deadlines = []
     # One whose outcome is unknown stays whole, for the person who must look for it.
-    for call in (call for call in calls if call.finished and call.kept != NONE):
+    for call in (call for call in calls if call.state != CallState.OUTCOME_UNKNOWN and call.kept != NONE):
         mode, days = _terms(unit.project, unit.run, call)
         ends_at = unit.run.ended_at + timedelta(days=days) if days else None
         if mode == NONE or (ends_at and ends_at <= unit.now):

@@ -20,7 +20,6 @@ from engine.runs import bell, files, hooks, leases, reports, workers
 from engine.runs.models import File, Job, Registration
 from engine.runs.unit import Command, Unit, command
 
-MAX_WAIT_MS = 300_000
 POLL_SECONDS = 0.5  # Delays and leases run out without any notification.
 
 
@@ -53,7 +52,6 @@ class LocalEngine:
             workers.register(self.actor, topics, models)
 
     def fetch(self, fetch: Fetch) -> list[LockedJob]:
-        leases.check_range("asyncResponseTimeout", fetch.async_response_timeout, 0, MAX_WAIT_MS)
         deadline = time.monotonic() + fetch.async_response_timeout / 1000
         if self._is_connection:
             with borrowed_connection():

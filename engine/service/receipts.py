@@ -18,6 +18,7 @@ from engine.protocol.documents.kinds import CASE
 from engine.protocol.exact import Json
 from engine.runs.models import Event, Receipt, Task
 from engine.runs.unit import Unit
+from engine.service import evidence
 
 Entry = tuple[Json, Any]  # With its content, if it has any.
 _EVENT = ("number", "at", "actor", "type", "activity", "details")
@@ -56,10 +57,10 @@ def _call(unit: Unit, call: Call) -> Entry:
         "sentAt": call.started_at,
         "costUsd": call.cost_usd,
         "answeredBy": call.answered_by,
-        "kept": call.kept or "full",
+        "kept": call.kept or evidence.FULL,
     }
     content = {"request": unit.payloads.open(call.request), "result": unit.payloads.open(call.result)}
-    return entry, None if call.kept == "none" else content
+    return entry, None if call.kept == evidence.NONE else content
 
 
 def _own(unit: Unit, had_tasks: bool) -> Iterator[Entry]:

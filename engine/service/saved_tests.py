@@ -129,15 +129,19 @@ def save(actor: Principal, project_id: UUID, run_id: UUID, name: str) -> SavedTe
     with command(actor, May.DEPLOY, project_id) as tx:
         authorize(actor, May.READ_PAYLOADS)
         unit, name = tx.lock(run_id), name.strip()
-        run, key = unit.run, unit.run.definition_key.partition("/")[0]
+        run, key = unit.run, unit.run.document_key
         if not run.ended_at or run.erased_at:
             raise Refused("Only a Run that has ended, and is not erased, can be saved as a test.")
         if not (0 < len(name) <= 200 and name.isprintable()):
             raise InvalidRequest("Name the test, in one line of up to 200 characters.")
         if of(project_id, key).count() >= MAX_SAVED:
             raise InvalidRequest(f"'{key}' has {MAX_SAVED} saved tests. Delete one first.")
+        try:
+            source = _record(run, name)
+        except (KeyError, TypeError, AttributeError):  # Protocol v1 leaves the shape of a step to its worker.
+            raise Refused("Another worker than Rulith's wrote this Run's steps, so no test can replay them.") from None
         audit.record(actor, "TEST_SAVED", project_id, run_id)
-        return unit.add(SavedTest, key, "", name=name, source=unit.payloads.seal(_record(run, name)))
+        return unit.add(SavedTest, key, "", name=name, source=unit.payloads.seal(source))
 
 
 def of(project_id: UUID, key: str | None = None) -> QuerySet[SavedTest]:

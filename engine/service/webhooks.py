@@ -5,6 +5,7 @@ so a receiver that was down for a day misses nothing.
 """
 
 import re
+import ssl
 from datetime import timedelta
 from uuid import UUID
 
@@ -94,7 +95,7 @@ def _hold(webhook: Webhook, span: timedelta, **changes: object) -> bool:
 def send(webhook: Webhook) -> None:
     with borrowed_connection():
         events = outbox.after(webhook.project_id, webhook.position)
-    with httpx.Client(timeout=TIMEOUT_SECONDS) as client:
+    with httpx.Client(timeout=TIMEOUT_SECONDS, verify=ssl.create_default_context()) as client:
         for event in events:
             if webhook.types and event["eventType"] not in webhook.types:
                 continue

@@ -86,7 +86,7 @@ def main() -> None:
             execute_from_command_line(sys.argv)
         else:
             app(prog_name="rulith")
-    except (BadSetting, Refused, EngineUnavailable) as error:
+    except (BadSetting, Refused, EngineUnavailable, OSError) as error:
         print(error, file=sys.stderr, flush=True)
         sys.stdout.flush()
         os._exit(1)  # A worker's threads would otherwise hold up the exit.

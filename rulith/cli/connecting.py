@@ -1,5 +1,6 @@
 """Finds the server for a client command: RULITH_ENGINE_URL, else the one running on the data folder."""
 
+import re
 from typing import TYPE_CHECKING
 
 from engine.protocol import config
@@ -17,7 +18,7 @@ def _url() -> str:
         raise config.BadSetting(
             f"Rulith is not running on {folder.path()}. Start `rulith up`, or set RULITH_ENGINE_URL."
         )
-    if not url.startswith(("http://", "https://")):
+    if not re.fullmatch(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[!-~]*)?", url, re.ASCII):
         raise config.BadSetting("RULITH_ENGINE_URL must look like http://127.0.0.1:5601/api.")
     return url
 

@@ -12,7 +12,7 @@ from engine.protocol import exact
 from engine.protocol.errors import EngineUnavailable, InvalidRequest
 from rulith.cli import connecting
 from rulith.cli.documents import AsJson
-from rulith.cli.files import opened
+from rulith.cli.files import opened, say
 
 if TYPE_CHECKING:
     from workers.http import Api
@@ -73,7 +73,7 @@ def waited_for(api: "Api", path: str) -> exact.Json:
             for wait in instance["waitingFor"]:
                 if wait["kind"] not in ("WORKING", "QUEUE") and (wait["kind"], wait["activityId"]) not in said:
                     said.add((wait["kind"], wait["activityId"]))
-                    print(wait["message"], file=sys.stderr, flush=True)
+                    say(wait["message"], sys.stderr)
             if instance["endDate"] or any(wait["kind"] == "INCIDENT" for wait in instance["waitingFor"]):
                 return instance
         time.sleep(pause)

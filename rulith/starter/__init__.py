@@ -20,6 +20,11 @@ def is_on_this_folder() -> bool:
     return bool(folder.read(_ADDRESS))
 
 
+def tool_server_url() -> str:
+    """It is allowed by this, since anybody who deploys could take its name."""
+    return f"http://127.0.0.1:{address()['port']}/mcp"
+
+
 def address() -> dict[str, Any]:
     """The port and secret of the starter's services. They are kept, since running Instances have frozen them."""
     while not folder.read(_ADDRESS):

@@ -12,7 +12,7 @@ from rulith import folder, roles
 from rulith.launcher import postgres
 
 SCRIPTED_MODEL = "scripted-test"
-_FOR_A_LIVE_MODEL = ("LLM_", "AGENT_LLM_", "AGENT_STRUCTURED_OUTPUT", "AGENT_MAX_TIMEOUT_MS")
+_FOR_A_LIVE_MODEL = ("LLM_", "AGENT_LLM_", "AGENT_OPENAI_", "AGENT_STRUCTURED_OUTPUT", "AGENT_MAX_TIMEOUT_MS")
 _OF_THE_LANGUAGE = ("CALL_MAX_DEPTH", "FOR_EACH_", "SCRIPTS_ENABLED")
 
 

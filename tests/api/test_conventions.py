@@ -120,3 +120,15 @@ def test_a_caller_past_the_rate_limit_is_told_to_wait(world, monkeypatch):
     monkeypatch.setattr(api.throttle[0], "duration", 3600)
     eager = world.client("eager", "rulith-operator")
     assert [eager.send("GET", "/instances").status_code for _ in range(3)] == [200, 200, 429]
+
+
+def test_a_keyed_upload_without_its_file_is_refused(world):
+    without_the_at_sign = {"file": (None, "refund.yaml")}
+    world.api.refusal("POST", "/processes/deploy", files=without_the_at_sign, headers={"Idempotency-Key": "k"})
+
+
+def test_a_reason_and_the_names_of_variables_have_limits(world):
+    run = world.run(human())
+    too_many = {"modifications": {f"v{at}": {"value": 1} for at in range(1001)}}
+    assert "1,000 variables" in world.api.refusal("PATCH", f"{run.path}/variables", too_many)["message"]
+    assert "4,000" in world.api.refusal("DELETE", run.path, {"reason": "x" * 4001})["message"]

@@ -4,6 +4,7 @@ import json
 import logging
 
 import httpx
+import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -60,6 +61,7 @@ def test_a_json_log_line_has_the_place_of_a_fault_and_not_its_text():
     assert (line["message"], "test_monitoring" in line["traceback"], secret in str(line)) == ("job 7", True, False)
 
 
+@pytest.mark.thorough
 def test_the_deployment_check_is_clean_behind_https(world):
     settings = {"PUBLIC_URL": "https://rulith.example.com", "SECRET_KEY": "0123456789abcdef" * 4}
     checked = world.rulith("check", "--deploy", "--fail-level", "WARNING", **settings)

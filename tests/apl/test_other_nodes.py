@@ -29,6 +29,7 @@ def scheduled(**schedule):
 
 
 BROKEN = {
+    "engine's own topics": process(task(service="rulith:action-x")),
     "'dome'. Did you mean 'done'?": process(node("fork", "parallel", branches=["dome", "work"]), task()),
     "at least 2": process(node("fork", "parallel", branches=["done"])),
     "such as P2D": process(node("wait", "timer", duration="P1W")),

@@ -76,15 +76,16 @@ def test_a_late_success_stands_whatever_the_later_sending_says(world, run):
     assert (step.state, step.result, types(run)) == ("COMPLETED", DONE["result"], [])
 
 
-def test_a_late_success_after_a_recorded_failure_is_a_conflict(world, run):
+def test_a_late_success_settles_what_a_second_sendings_failure_left_unknown(world, run):
     late = interrupted(world, "shop/reserve")
     second = world.claim_agent(worker_id="worker-2")
     second.step(1, "STARTED", "shop/reserve")
-    second.step(1, "FAILED", "shop/reserve", **DECLINED)
+    answer_late(second, "FAILED", "shop/reserve", DECLINED)
+    assert types(run) == ["TOOL_OUTCOME_UNKNOWN"]
 
     answer_late(late, "COMPLETED", "shop/reserve", DONE)
 
-    assert types(run) == ["TOOL_OUTCOME_CONFLICT"]
+    assert (types(run), run.steps[0]["state"]) == ([], "COMPLETED")
 
 
 def test_one_senders_late_failure_does_not_shut_out_anothers_late_success(world, run):
@@ -164,3 +165,14 @@ def test_the_window_is_checked_again_just_before_sending(world, run):
     with pytest.raises(StepRejected):
         slow.step(1, "STARTED", "shop/reserve")
     assert types(run) == ["TOOL_OUTCOME_UNKNOWN"]
+
+
+def test_a_v1_worker_that_holds_the_job_again_can_still_contradict_a_person(world, run):
+    late = interrupted(world, "shop/notify")
+    run.retry(toolOutcome="NOT_PERFORMED")
+    world.claim_agent()
+    late.lease.number = None
+
+    late.step(1, "COMPLETED", "shop/notify", **DONE)
+
+    assert types(run) == ["TOOL_OUTCOME_CONFLICT"]

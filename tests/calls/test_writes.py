@@ -3,8 +3,8 @@
 import pytest
 from mcp_types import InputRequiredResult
 
-from tests.support.documents import SHOP_REFS, SHOP_TOOLS, agent, human, tool_server
-from tests.support.tool_server import Hold
+from tests.support.documents import SHOP_REFS, SHOP_TOOLS, agent, human, node, process, tool_server
+from tests.support.tool_server import Hold, text_result
 from tests.support.vendors import call, say, turns
 from tests.support.world import wait_until
 
@@ -45,6 +45,38 @@ def test_a_keyed_write_is_sent_again_with_its_key_only_inside_its_window(world, 
 
     assert [sent.headers["idempotency-key"] for sent in shop.received] == [run.steps[1]["idempotencyKey"]] * sendings
     assert (shop.count("reserve"), types(run), run.status) == (1, incidents, "RUNNING" if incidents else "COMPLETED")
+
+
+def test_an_error_for_a_second_sending_is_not_taken_for_the_firsts(world):
+    model, shop = calling(world, RESERVE)
+    shop.drop_next("reserve")
+    run = world.run(agent(tools=SHOP_REFS, retry_backoff_ms=60_000))
+    world.work()
+    shop.answers["reserve"] = lambda received: text_result("Busy. Try again.", is_error=True)
+
+    world.advance(61)
+    world.work()
+    assert (shop.count("reserve"), types(run), asked(model)) == (1, UNKNOWN, [1])
+
+    run.retry(toolOutcome="PERFORMED")
+    world.work()
+    assert (run.status, len(shop.received)) == ("COMPLETED", 2)
+
+
+def test_a_parents_timeout_waits_while_a_descendants_write_is_in_doubt(world):
+    calling(world, NOTIFY)[1].drop_next("notify")
+    world.deploy(process(agent(tools=SHOP_REFS), key="payer"))
+    world.deploy(process(node("call", "call-process", process="payer", outputs={"said": "answer"}), key="middle"))
+    timeout = {"on_timeout": {"after": "PT1H", "then": "review"}, "next": "done"}
+    run = world.run(node("call", "call-process", process="middle", outputs={"said": "said"}, **timeout), human())
+    world.work()
+
+    world.advance(7200)
+    assert run.at == "call"
+
+    run.children[0].children[0].retry(toolOutcome="NOT_PERFORMED")
+    world.advance(10)
+    assert run.at == "review"
 
 
 def test_the_window_runs_from_the_first_sending(world):

@@ -14,7 +14,8 @@ SECOND_ENGINE = """
 import threading
 from rulith import roles
 roles.setup_django()
-threading.Thread(target=roles.sweep_until, args=[threading.Event()], daemon=True).start()
+from rulith import sweeping
+threading.Thread(target=sweeping.sweep_until, args=[threading.Event()], daemon=True).start()
 roles.serve(roles.agent_worker(roles.local_engine()), "ready")
 """
 

@@ -66,6 +66,18 @@ def test_drift_is_refused_until_an_owner_reissues_and_voids_an_approval_of_that_
     )
 
 
+def test_restoring_the_manifest_ends_the_drift_and_the_audit_log_keeps_it(shop):
+    shop.work()
+    shop.edit('"note": "string?"', '"note": "json?"')
+    with pytest.raises(Refused):
+        shop.work()
+
+    shop.edit('"note": "json?"', '"note": "string?"')
+    shop.work()
+
+    assert (connection(shop)["drift"], "MANIFEST_DRIFT" in str(shop.world.api.get("/audit"))) == ({}, True)
+
+
 def test_a_revoked_connection_holds_its_actions_back_until_it_is_reissued(shop):
     shop.world.over_http, case = True, shop.open()
     worker = shop.tool_worker()
@@ -93,3 +105,9 @@ def test_a_connections_key_can_do_nothing_else(shop):
     ]
 
     assert [each["status"] for each in refusals] == [403] * 3
+
+
+def test_a_tool_worker_shows_only_in_its_agents_project(shop):
+    shop.work(agent=False)
+    other = shop.world.api.post("/projects", {"name": "Other"})["id"]
+    assert [len(shop.world.api.get(f"{project}/workers/health")) for project in ("", f"/projects/{other}")] == [1, 0]

@@ -93,18 +93,26 @@ def test_start_prints_the_id_and_a_wait_ends_at_an_incident(world):
         (["start", "flow", "--input", "{'a': 1}"], {}, "line 1, column 2"),
         (["start", "flow", "--input", "in.json"], {}, "--input @in.json"),
         (["start", "flwo"], {}, "There is no process 'flwo'"),
-        (["start", "flow"], {"ENGINE_TOKEN": "wrong"}, "Send a valid token"),
         (["start", "flow"], {"ENGINE_URL": "", "ENGINE_TOKEN": ""}, "Start `rulith up`"),
-        (["task-worker", "nowhere"], {}, "There is no module nowhere"),
-        (["agent-worker"], {"ENGINE_TOKEN": "wrong"}, "Send a valid token"),
+        (["start", "flow"], {"ENGINE_URL": "http://127.0.0.1:56o1"}, "must look like"),
         (["agent-worker"], {"AGENT_MAX_TASKS": "lots"}, "RULITH_AGENT_MAX_TASKS is 'lots'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_mistake_is_one_line_and_exit_1(world, arguments, settings, words):
-    done = world.rulith(*arguments, **settings)
-    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (1, "", 1)
-    assert words in done.stderr
+def test_a_mistake_is_one_line(world, client_cli, arguments, settings, words):
+    for name, value in settings.items():
+        world.setenv(f"RULITH_{name}", value)
+    status, output, errors = client_cli(*arguments)
+    assert (status, output, len(errors.splitlines()), words in errors) == (1, "", 1, True), errors
+
+
+@pytest.mark.parametrize(
+    ("module", "words"), [("nowhere", "There is no module nowhere"), ("mine", "Send a valid token")]
+)
+def test_a_worker_that_cannot_start_says_one_line_and_exits_with_1(world, module, words):
+    (world.folder / "mine.py").write_text(HANDLERS)
+    done = world.rulith("task-worker", module, ENGINE_TOKEN="wrong")
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines()), words in done.stderr) == (1, "", 1, True)
 
 
 def test_token_create_prints_a_token_and_nothing_else(world):
@@ -118,6 +126,7 @@ def test_token_create_prints_a_token_and_nothing_else(world):
     assert clerk.refusal("GET", "/tasks")["status"] == 401
 
 
+@pytest.mark.thorough
 def test_djangos_own_commands_work_too():
     assert "no issues" in rulith("check").stdout
 

@@ -135,11 +135,11 @@ def test_an_unknown_outcome_is_answered_on_a_phone_and_the_write_is_not_repeated
     press(tab, "Yes, it happened")
     expect(tab.get_by_text("The incident is resolved.")).to_be_visible()
     tab.locator("summary", has_text="shop/notify").click()
-    expect(tab.get_by_text("A person checked: it was performed")).to_be_visible()
+    expect(tab.get_by_text("A person checked: it was performed").first).to_be_visible()
     world.work()
 
     expect(tab.locator("#identity")).to_contain_text("Completed")
-    expect(tab.get_by_text("A person checked: it was performed")).to_be_visible()
+    expect(tab.get_by_text("A person checked: it was performed").first).to_be_visible()
     assert shop.count("notify") == 1
 
 

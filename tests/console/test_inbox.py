@@ -1,7 +1,7 @@
 from decimal import Decimal
 
 from tests.console.scenes import MARKUP, awaiting_approval, changed_tool, task_path
-from tests.console.visitor import Visitor
+from tests.console.visitor import REVIEWER, Visitor
 from tests.support.documents import human
 
 OUTCOMES = {"pursue": {"next": "done"}, "drop": {"next": "done", "comment": "required"}}
@@ -81,9 +81,13 @@ def test_a_claim_keeps_others_out_until_it_is_released(world, reviewer, admin):
 
     reviewer.post(path, "claim")
     assert "'reviewer' has claimed this task" in admin.get(path)
-    assert [admin.post(path, do).status for do in ("finish", "release")] == [403, 403]
-
+    assert admin.post(path, "finish").status == 403
+    assert Visitor("colleague", *REVIEWER[1:]).post(path, "release").status == 403
     reviewer.post(path, "release")
+    reviewer.post(path, "claim")
+
+    assert 'value="release"' in admin.get(path).html
+    admin.post(path, "release")
     admin.post(path, "finish")
     assert run.status == "COMPLETED"
 

@@ -113,6 +113,7 @@ def test_a_case_is_opened_approved_by_keyboard_and_explained(world, tab):
 
 
 @pytest.mark.parametrize("every", [4, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.thorough
 def test_pages_are_accessible_fit_a_phone_and_keep_markup_as_text(world, tab, every):
     paths, axe, faults = [*crowded(world), *SECTIONS], Axe(), []
     tab.goto(world.url + link_for(*ADMIN))

@@ -3,6 +3,8 @@
 import re
 from decimal import Decimal
 
+import pytest
+
 from engine.runs.models import Run
 from tests.support.documents import agent, human, node, process
 from tests.support.vendors import Usage, fault, say
@@ -33,15 +35,17 @@ def test_invalid_apl_is_repaired_journaled_priced_and_not_deployed(world):
 
 
 def test_a_model_that_never_gets_it_right_is_stopped_and_its_problems_shown(world, admin):
-    model = world.model(lambda asked: say(INVALID))
+    model = world.model(lambda asked: say(process(agent(model="gpt-unlisted", next="nowhere"))))
     page = admin.post("/designer/", "write", wish="Finance reviews each claim.")
     assert "Being written" in page
     written(world, world.api.get("/drafts")[0])
 
     page = admin.get(page.path)
     assert (len(model.asked), "The model stopped after 4 tries." in page, "'nowhere'" in page) == (4, True, True)
+    assert "allow-list" in page
 
 
+@pytest.mark.thorough
 def test_insight_names_the_weak_node_and_its_proposal_is_tested_and_adopted(world, admin):
     rating = agent(
         "rate", prompt="Rate ${n}.", confidence_threshold=70, on_low_confidence="review", fallback_models=["gpt-5"]

@@ -146,6 +146,7 @@ def test_a_kill_at_every_boundary(either, matrix, report):
         (False, "after step shop/refund STARTED"),
     ],
 )
+@pytest.mark.thorough
 def test_a_kill_at_some_boundaries(world, matrix, over_http, boundary):
     world.over_http = over_http
     assert matrix.kill_at(boundary) == []

@@ -72,6 +72,7 @@ def freeze_during_a_write(world, process, hold, run):
     assert (types(run), run.steps[1]["state"]) == (["TOOL_OUTCOME_UNKNOWN"], "OUTCOME_UNKNOWN")
 
 
+@pytest.mark.thorough
 def test_s8_a_frozen_workers_write_is_unknown_until_its_late_answer_settles_it(either, worker_process):
     model, shop = either.model(turns(call(NOTIFY), say("Done."))), either.shop()
     run = either.run(agent(tools=SHOP_REFS), human())
@@ -121,6 +122,7 @@ def test_s11_a_retry_after_gives_one_retry_and_not_early(either):
     assert (len(model.asked), waited.total_seconds() >= 30, run.job["attempt"]) == (2, True, 1)
 
 
+@pytest.mark.thorough
 def test_s12_a_hundred_slow_model_calls_hold_no_connection(world):
     hold = Hold()
     model = world.model(lambda asked: hold(asked) or say("Done."))

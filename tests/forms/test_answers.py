@@ -43,6 +43,16 @@ def test_each_rule_is_enforced_and_a_good_value_is_kept_as_given(world, field, g
     assert (run.status, repr(run.variables)) == ("COMPLETED", repr({"x": good, "extra": 1}))
 
 
+def test_what_is_kept_is_the_text_that_was_checked(world):
+    kinds = {"code": {"type": "string", "maxLength": 3}, "day": {"type": "date"}, "note": {"type": "textarea"}}
+    world.form(*({"id": name, **field} for name, field in kinds.items()))
+    run = world.run(human(formKey="details"))
+
+    complete(world.api, run, code="\n EUR   ", day=" 2027-1-5", note="a\r\nb")
+
+    assert run.variables == {"code": "EUR", "day": "2027-01-05", "note": "a\nb"}
+
+
 def test_a_hidden_field_is_dropped_and_an_existing_value_satisfies_required(world):
     why = {"id": "why", "type": "string", "required": True, "visible_when": "ok == false"}
     world.form({"id": "name", "type": "string", "required": True}, {"id": "ok", "type": "boolean"}, why)

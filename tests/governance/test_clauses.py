@@ -6,6 +6,7 @@ from engine.protocol.errors import StepRejected
 from tests.console.scenes import task_path
 from tests.console.visitor import REVIEWER, Visitor
 from tests.support.cases import LAMP, Example
+from tests.support.documents import agent, human, node
 from tests.support.world import at_once
 
 GATED = {"policy": "approval_required", "approvers": ["finance"]}
@@ -67,6 +68,20 @@ def test_a_quorum_needs_two_people_neither_of_whom_asked_and_one_no_ends_it(worl
     decide(world, "second", run)
     world.work()
     assert refunds.paid == ["10"]
+
+
+def test_who_gave_a_run_its_values_by_message_or_form_cannot_approve(world, refunds):
+    refunds.govern(GATED | {"approval": {"self_approval": False}})
+    waits = [node("wait", "signal", signal="go"), human()]
+    run = world.run(*waits, agent(tools=["shop/refund"], prompt="Do ${wanted}"))
+    sender, filler = (world.client(name, "rulith-admin", "finance") for name in ("sender", "filler"))
+    sender.post("/events/signals", {"signalName": "go", "variables": {"wanted": "refund:A-17:10 "}})
+    filler.post(f"/tasks/{run.tasks[0]['id']}/complete", {"iban": "mine"})
+    world.work()
+
+    path = f"/tasks/{run.tasks[0]['id']}/decision"
+    assert [each.send("POST", path, {"outcome": "approve"}).status_code for each in (sender, filler)] == [403, 403]
+    assert decide(world, "third", run).status_code == 200
 
 
 def test_a_cases_clause_takes_the_same_terms(world):

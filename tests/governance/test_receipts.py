@@ -237,6 +237,19 @@ def test_the_evidence_policy_decides_what_is_shown_and_kept(world, refunds, proj
     assert world.api.get("/tasks?status=COMPLETED")[0]["toolApproval"]["state"] == "COMPLETED"
 
 
+def test_what_is_sensitive_in_a_parent_is_masked_in_its_childs_calls(world, refunds):
+    world.api.patch("/policy", {"evidence": "redacted"})
+    refunds.govern()
+    child = node("call", "call-process", process="flow", inputs={"wanted": "wanted"}, outputs={"said": "answer"})
+    declared = [{"name": "wanted"}, {"name": "customer", "sensitive": True}]
+    world.deploy(process(child, key="parent", variables=declared))
+    run = world.start("parent", wanted=f"refund:{MARKER}:5 ", customer=MARKER)
+
+    world.work()
+
+    assert run.children[0].steps[1]["request"]["arguments"]["order_id"] == "[redacted]"
+
+
 def test_payloads_go_after_their_retention_and_the_rest_after_its_own(world, refunds, client_cli):
     refunds.govern(node={"evidence": {"retention_days": 2}})
     run = refunds.run(10)

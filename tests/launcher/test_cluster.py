@@ -16,8 +16,7 @@ import pytest
 from dotenv import dotenv_values
 from ruamel.yaml import YAML
 
-from engine.protocol.wire import CASE_TOPIC
-from engine.runs.models import Job, Run
+from engine.runs.models import Event, Job, Run
 from tests.support.cases import Example
 from tests.support.world import Client, free_port, spawn, wait_until
 
@@ -25,10 +24,14 @@ ROOT = Path(__file__).parents[2]
 SERVICES = YAML(typ="safe").load(ROOT / "docker-compose.yml")["services"]
 
 
-def test_docker_compose_accepts_the_file():
+def test_docker_compose_accepts_the_file_and_hands_on_your_settings(tmp_path):
     program = shutil.which("docker-compose") or pytest.skip("docker-compose is not on PATH")
-    checked = subprocess.run([program, "config", "--services"], cwd=ROOT, capture_output=True, text=True)
-    assert (set(checked.stdout.split()), checked.stderr) == (set(SERVICES), "")
+    (own := tmp_path / ".env.dev").write_text("ABADA_AGENT_ALLOWED_TOOLS=crm\n")
+    for settings, expected in (({}, None), ({"RULITH_ENV_FILE": str(own)}, "crm")):
+        checked = subprocess.run([program, "config"], cwd=ROOT, env=os.environ | settings, capture_output=True)
+        services = YAML(typ="safe").load(checked.stdout)["services"]
+        assert (set(services), checked.stderr) == (set(SERVICES), b"")
+        assert services["agent"]["environment"].get("ABADA_AGENT_ALLOWED_TOOLS") == expected
 
 
 class Cluster:
@@ -118,7 +121,8 @@ def test_s10_cases_finish_though_the_broker_is_emptied_and_down_during_an_approv
 
     assert ({case.outcome for case in cases}, len(shop.posts)) == ({"refunded"}, 20)
     assert answers(f"{web}/api/actuator/health/work") == 200
-    assert len({job.worker_id for job in Job.objects.filter(topic=CASE_TOPIC)}) == 2
+    claims = Event.objects.filter(type="EXTERNAL_TASK_LOCKED", activity="agent")
+    assert len(set(claims.values_list("details__workerId"))) == 2
 
     assert agents["RULITH_AGENT_OIDC_CLIENT_SECRET"] == realm["clients"][1]["secret"]
     ends.append(cluster.start("agent", ENGINE_URL=web, AGENT_OIDC_TOKEN_URL=f"{running_provider.issuer}/token"))

@@ -19,6 +19,7 @@ def one_line(done):
     return done.stderr
 
 
+@pytest.mark.thorough
 def test_a_waiting_approval_survives_kill_9_a_restore_and_a_new_key_and_pays_once(here):
     here.up()
     [waiting] = here.api.get("/tasks")

@@ -3,7 +3,7 @@
 import threading
 from datetime import datetime, timedelta
 
-from rulith import roles
+from rulith import sweeping
 from tests.support.documents import human, node, process, task
 from tests.support.world import at_once, wait_until
 
@@ -27,7 +27,7 @@ def test_a_timer_fires_at_its_time_and_not_before(world):
 def test_a_timer_that_came_due_while_nothing_ran_fires_when_a_sweeper_starts(world):
     run, stopping = world.run(node("pause", "timer", duration="P2D")), threading.Event()
     world.advance(timedelta(days=3).total_seconds(), sweep=False)
-    sweeper = threading.Thread(target=roles.sweep_until, args=[stopping])
+    sweeper = threading.Thread(target=sweeping.sweep_until, args=[stopping])
 
     sweeper.start()
     try:

@@ -285,3 +285,19 @@ def test_a_saved_real_key_keeps_the_default_from_a_scripted_model_that_comes_lat
     save_gateway(world, "scripted", "scripted-", "scripted-1")
 
     assert status(world)["model"] == "house-1"
+
+
+def test_a_saved_key_takes_the_default_from_the_environments(world):
+    world.model(kind="gemini")
+    save_gateway(world, "house", "house-", "house-1")
+
+    assert status(world)["model"] == "house-1"
+
+
+def test_a_chosen_default_lapses_when_the_allow_list_drops_it(world):
+    world.model(kind="gemini"), world.model()
+    world.api.put("/default-model", {"model": "gpt-5-mini"})
+
+    world.setenv("RULITH_AGENT_ALLOWED_MODELS", "gemini-3.6-flash")
+
+    assert status(world)["model"] == "gemini-3.6-flash"

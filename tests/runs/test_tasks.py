@@ -35,6 +35,18 @@ def test_a_claimed_task_is_its_assignees_alone_until_released(world):
     assert world.api.post(f"/tasks/complete{query}")["status"] == "Completed"
 
 
+def test_an_operator_releases_the_claim_of_somebody_who_has_left(world):
+    run = world.run(human())
+    gone, colleague = (world.client(name, "rulith-task-user", "finance") for name in ("gone", "colleague"))
+    gone.post(f"/tasks/claim{(query := '?taskId=' + run.tasks[0]['id'])}")
+    assert colleague.refusal("POST", f"/tasks/unclaim{query}")["status"] == 403
+
+    world.client("operator", "rulith-operator").post(f"/tasks/unclaim{query}")
+
+    assert colleague.post(f"/tasks/complete{query}")["status"] == "Completed"
+    assert "TASK_RELEASED" in str(world.api.get("/audit"))
+
+
 def test_a_decision_takes_its_route_and_keeps_its_comment_out_of_history(world):
     run = world.run(human(outcomes=OUTCOMES), task())
     run.decide("refuse", comment="  Too late.\r\nSorry. ")

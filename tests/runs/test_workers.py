@@ -1,6 +1,6 @@
 """Registration, bindings and health, as a v1 worker sees them on the wire."""
 
-from engine.access.models import DEFAULT_PROJECT
+from engine.access.models import DEFAULT_PROJECT, Principal
 from tests.support.documents import agent, task
 
 FETCH = {"workerId": "w-1", "topics": ["work"], "lockDuration": 5000}
@@ -27,6 +27,15 @@ def test_a_worker_goes_from_error_to_online_to_offline(world):
     assert health(world) == [("work", "OFFLINE", 0)]
     world.advance(86_400)
     assert health(world) == []
+
+
+def test_a_worker_that_loses_its_group_shows_as_an_error_and_a_stranger_does_not_show(world):
+    world.run(task())
+    world.claim()
+    Principal.objects.filter(name="worker").update(groups=[])
+    for client in (world.worker_api, world.client("stranger", "finance")):
+        assert client.refusal("POST", "/external-tasks/fetch-and-lock", FETCH)["status"] == 403
+    assert health(world) == [("work", "ERROR", 1)]
 
 
 def test_a_worker_too_busy_to_poll_is_online_while_its_lease_lives(world):

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 from engine.protocol.wire import CASE_TOPIC
 from engine.runs import sweeper
 from engine.runs.unit import SWEEPER_TOPIC
-from rulith import roles
+from rulith import sweeping
 from rulith.starter import scripted_case
 from tests.support import vendors
 from tests.support.http_source import Answer, serve_http
@@ -141,7 +141,7 @@ class Example:
         """These Workers and a sweeper, each on a thread of its own."""
         stopping = threading.Event()
         threads = [threading.Thread(target=worker.serve) for worker in workers]
-        threads.append(threading.Thread(target=roles._repeat, args=[sweeper.sweep, 0.25, [SWEEPER_TOPIC], stopping]))
+        threads.append(threading.Thread(target=sweeping.repeat, args=[sweeper.sweep, 0.25, [SWEEPER_TOPIC], stopping]))
         for thread in threads:
             thread.start()
         try:

@@ -9,7 +9,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property, partial
-from unittest.mock import patch
 
 import httpx
 from django.db import connection, transaction
@@ -235,8 +234,7 @@ class World:
         token = token or self.worker_api.token
         if not self.over_http:
             return LocalEngine(tokens.principal_of_token(token))
-        with patch("httpx.Client", partial(httpx.Client, verify=_TLS)):  # Or each would load the certificates anew.
-            engine = HttpEngine(self.url, token)
+        engine = HttpEngine(self.url, token)
         self.cleanup.enter_context(engine.api.client)
         return engine
 
@@ -345,6 +343,7 @@ def _empty_database():
     )
     with transaction.atomic(), connection.cursor() as cursor:
         tables = [table for table in connection.introspection.table_names() if table not in kept]
+        Project(id=DEFAULT_PROJECT, name="Default").save(force_update=True)  # Its policy.
         cursor.execute(
             "SET LOCAL session_replication_role = replica; "  # No triggers: one guards the audit log.
             f"DELETE FROM {Project._meta.db_table} WHERE id <> '{DEFAULT_PROJECT}'; "

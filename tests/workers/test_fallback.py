@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from tests.support.documents import SHOP_REFS, agent, human
-from tests.support.vendors import Usage, call, fault, say, turns
+from tests.support.vendors import Usage, Verbatim, call, fault, say, turns
 from tests.support.world import MODEL_KEY, wait_until
 
 GPT, GEMINI, DEEPSEEK = "gpt-5-mini", "gemini-3.6-flash", "deepseek/deepseek-v4-flash"
@@ -55,8 +55,9 @@ def test_fallbacks_are_tried_in_order_and_the_attempt_is_described_in_full(eithe
     }
 
 
-def test_a_fallback_takes_over_mid_conversation_and_failed_calls_are_not_turns(world):
-    world.model(turns(call(READ), fault("overloaded")))
+@pytest.mark.parametrize("trouble", [fault("overloaded"), Verbatim(408, {})], ids=["overloaded", "408"])
+def test_a_fallback_takes_over_mid_conversation_and_failed_calls_are_not_turns(world, trouble):
+    world.model(turns(call(READ), trouble))
     gemini, shop = world.model(kind="gemini"), world.shop()
     run = world.run(agent(fallback_models=[GEMINI], tools=SHOP_REFS, max_turns=2))
 

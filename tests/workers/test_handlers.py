@@ -3,11 +3,13 @@
 import threading
 from decimal import Decimal
 
+import httpx
 import pytest
 
 from rulith.worker import BusinessError
 from tests.support.documents import human, task
 from tests.support.world import wait_until
+from workers import executor
 
 
 def test_a_handler_gets_the_variables_and_sets_what_it_returns(either):
@@ -101,3 +103,29 @@ def test_a_worker_claims_no_more_than_its_slots(world):
         assert "Waiting for a free worker" in runs[-1].waiting
         release.set()
         wait_until(lambda: all(run.status == "COMPLETED" for run in runs))
+
+
+def test_a_job_whose_celery_message_is_lost_still_runs_once(world, monkeypatch):
+    run, calls, send = world.run(task()), [], executor.run_job.apply_async
+    monkeypatch.setattr(executor, "LOST_AFTER_SECONDS", 0)
+    monkeypatch.setattr(
+        executor.run_job, "apply_async", lambda _: monkeypatch.setattr(executor.run_job, "apply_async", send)
+    )
+
+    world.work({"work": calls.append})
+
+    assert (run.status, len(calls), run.events("EXTERNAL_TASK_LOCK_EXPIRED")) == ("COMPLETED", 1, [])
+
+
+def test_a_result_that_a_proxy_finds_too_large_spends_an_attempt(world):
+    world.over_http, run = True, world.run(task())
+    engine, send = world.engine(), httpx.Client.send
+    too_large = httpx.Response(413, text="<html>")
+    world.engine = lambda: engine
+    engine.api.client.send = lambda request, **options: (
+        too_large if request.url.path.endswith("/complete") else send(engine.api.client, request, **options)
+    )
+
+    world.work({"work": lambda job: {}})
+
+    assert (run.job["retries"], "answered 413" in run.job["exceptionMessage"]) == (2, True)

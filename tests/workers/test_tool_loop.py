@@ -163,14 +163,16 @@ def test_a_wrong_tool_credential_is_a_fault_to_fix_and_then_retry(either):
     assert run.status == "COMPLETED"
 
 
-def test_a_long_result_is_cut_at_the_cap_and_says_so(world):
+@pytest.mark.parametrize(("setting", "cap"), [("", 65_536), ("2048", 2048)])
+def test_a_long_result_is_cut_at_the_cap_and_says_so(world, setting, cap):
+    world.setenv("ABADA_AGENT_MAX_TOOL_RESULT_BYTES", setting)
     model, shop = world.model(turns(call(READ), say("Done."))), world.shop()
     shop.answers["get_order"] = lambda received: "é" * 2_000_000
     run = world.run(agent(tools=SHOP_REFS))
 
     world.work()
 
-    assert run.steps[1]["result"] == {"content": "é" * 32_768, "isError": False, "truncated": True}
+    assert run.steps[1]["result"] == {"content": "é" * (cap // 2), "isError": False, "truncated": True}
     assert model.asked[1].results[0].endswith("cut off here.]")
 
 

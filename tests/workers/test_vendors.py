@@ -229,6 +229,7 @@ def test_s21_missing_usage_is_never_free_and_the_answer_is_kept(world, kinds):
     ],
     ids=["rate-limit", "no-credit", "overloaded", "dropped", "nonsense"],
 )
+@pytest.mark.thorough
 def test_each_vendors_outage_is_one_request_and_one_deferral(world, kinds, reply, error_type):
     models, runs = run_on_each(world, kinds, turns(reply), retry_backoff_ms=30_000)
 

@@ -10,7 +10,7 @@ import httpx
 
 from engine.protocol.errors import ProviderTestFailed
 from engine.protocol.providers import Provider
-from workers import failures
+from workers import failures, portal
 from workers.agent.faults import Final, Unavailable
 
 TIMEOUT_SECONDS = 20
@@ -41,7 +41,9 @@ def list_models(provider: Provider) -> list[str]:
     else:
         url, headers = f"{provider.base_url}/models", {"Authorization": f"Bearer {key}"}
     try:
-        body: Any = httpx.get(url, headers=headers, timeout=TIMEOUT_SECONDS).raise_for_status().json()
+        body: Any = (
+            httpx.get(url, headers=headers, timeout=TIMEOUT_SECONDS, verify=portal.tls()).raise_for_status().json()
+        )
         names = {
             (entry.get("id") or entry["name"]).removeprefix("models/")
             for entry in body.get("data") or body.get("models", [])

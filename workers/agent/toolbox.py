@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from engine.protocol import exact
+from engine.protocol.actions import TOOL_ERROR
 from engine.protocol.errors import NotFound, StepRejected
 from engine.protocol.exact import Json
 from engine.protocol.wire import (
@@ -34,7 +35,7 @@ class McpToolbox:
         self._servers: dict[str, mcp_client.Server] = {}
         self._listed: dict[str, dict[str, Json]] = {}
         for binding in work.tool_bindings:
-            if binding.server not in options.allowed_tools and binding.ref not in options.allowed_tools:
+            if {binding.server, binding.ref, binding.url}.isdisjoint(options.allowed_tools):
                 message = (
                     f"This worker may not reach {binding.ref}. Add '{binding.server}' to RULITH_AGENT_ALLOWED_TOOLS."
                 )
@@ -138,10 +139,10 @@ class McpToolbox:
                 if fault.harmless
                 else (f"The call failed: {fault}.", "TOOL_NO_ANSWER")
             )
-        return text, "TOOL_ERROR" if is_error else None
+        return text, TOOL_ERROR if is_error else None
 
     def _result(self, text: str, is_error: bool) -> Json:
-        whole = failures.without(text, self.secrets)
+        whole = failures.without(text, failures.spellings(self.secrets))
         kept = whole.encode(errors="replace")[: self.options.max_tool_result_bytes]
         content = whole[: len(kept.decode(errors="ignore"))]
         while len(exact.dumps(content)) > MAX_PAYLOAD_BYTES - 1024:  # Escapes can make it six times as long.

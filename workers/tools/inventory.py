@@ -15,7 +15,8 @@ from engine.protocol.documents.checking import Checker
 from engine.protocol.documents.problems import SCHEMA, Problem, has_errors
 from engine.protocol.suggest import did_you_mean
 from engine.protocol.wire import PinnedTool
-from workers.tools import manifest, reading, scrub, vault
+from workers import failures
+from workers.tools import manifest, reading, vault
 from workers.tools.manifest import Entry
 from workers.tools.tool import Adapter, Tool, Traits, Unfit
 
@@ -62,7 +63,7 @@ def load(manifest_file: Path, vault_file: Path, root: Path | None = None, privat
         secrets = opened.secrets.union(*(tool.traits.secrets for tool in tools.values()))
     problems = {vault_file: _in_order(map(_unquoted, in_vault))}
     problems[manifest_file] = problems.get(manifest_file, []) + _in_order(map(_named, in_manifest))
-    return Inventory({} if has_errors(in_manifest + in_vault) else tools, scrub.spellings(secrets), problems)
+    return Inventory({} if has_errors(in_manifest + in_vault) else tools, failures.spellings(secrets), problems)
 
 
 def _tool(tool_id: str, entry: Entry, opened: vault.Vault, root: Path) -> Tool | None:

@@ -12,6 +12,7 @@ from engine.protocol.documents.shapes import Identifier, Matching, Name, Shape
 
 MAX_TOOLS, MAX_PARAMS = 128, 64
 PARAM = r"[a-z][a-z0-9_]{0,63}"
+SLOT = re.compile(rf"\{{({PARAM})\}}")  # Where a template takes one.
 # The original's fields that say what a result means. Here that is the Capability's business.
 IGNORED = ("returns", "content", "tier", "handles", "artifactOutput")
 

@@ -2,23 +2,11 @@
 
 from collections.abc import Collection, Iterable
 from typing import Any
-from urllib.parse import quote
 
 from engine.protocol import exact
 from workers import failures
 
 MAX_ERROR = 2000
-
-
-def spellings(secrets: Iterable[str]) -> frozenset[str]:
-    """Each secret as a Source may echo it: without 'Bearer' or a last slash, in a URL, or inside JSON text."""
-    found = set[str]()
-    for secret in secrets:
-        scheme, _, rest = secret.partition(" ")
-        for part in (secret, secret.rstrip("/"), rest if scheme.lower() in ("bearer", "basic", "token") else ""):
-            escaped = exact.dumps(part)[1:-1]
-            found |= {part, quote(part, safe="", errors="replace"), escaped, escaped.replace("/", "\\/")}
-    return frozenset(each for each in found if len(each) >= failures.SHORTEST_SECRET)
 
 
 def result(value: Any, secrets: Collection[str]) -> Any:

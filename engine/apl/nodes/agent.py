@@ -3,6 +3,7 @@
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
+from itertools import accumulate
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
@@ -49,7 +50,7 @@ class Agent(Activity):
     profile: Literal["abada.agent/v1"] = "abada.agent/v1"
     model: Name | None = None
     fallback_models: Annotated[list[Name], Field(max_length=3)] = []
-    prompt: str = ""
+    prompt: Annotated[str, Field(max_length=200_000)] = ""
     inputs: dict[Name, expressions.OptionalExpression] = {}
     result_variable: Identifier | None = None
     output_schema: dict[str, Any] = {}
@@ -161,13 +162,14 @@ class Agent(Activity):
             seen.add(model)
 
     def _check_prompt(self, check: Checker) -> None:
+        inputs = set(self.input_sources)
         for path in placeholders(self.prompt):
             if not expressions.PATH.fullmatch(path):
                 check.error(
                     f"The placeholder ${{{path[:80]}}} is not a variable path.",
                     "Compute it under 'inputs', and name that input here.",
                 )
-            elif not any(path == name or path.startswith(f"{name}.") for name in self.input_sources):
+            elif inputs.isdisjoint(accumulate(path.split("."), "{}.{}".format)):
                 check.error(f"The placeholder ${{{path}}} is not among the inputs.", "Add it under 'inputs'.")
 
     def work(self, bindings: list[ToolBinding], delegates: list[Delegate]) -> AgentWork:

@@ -5,10 +5,11 @@ from typing import ClassVar
 from engine.apl.changes import OpenJob
 from engine.apl.nodes.boundaries import Activity
 from engine.apl.transition import Token, Transition
+from engine.protocol.actions import ACTION_TOPIC
 from engine.protocol.documents.checking import Checker
 from engine.protocol.documents.shapes import Name
 from engine.protocol.outcomes import Outcome, Verdict
-from engine.protocol.wire import AGENT_TOPIC
+from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC
 
 ATTEMPTS, BACKOFF_MS = 3, 2000
 
@@ -22,6 +23,8 @@ class EngineTask(Activity):
         super().check(check)
         if self.service == AGENT_TOPIC:
             check.at("service").error(f"{AGENT_TOPIC} is the topic of agent nodes.", "Use 'type: agent'.")
+        elif self.service.startswith((CASE_TOPIC, ACTION_TOPIC)):
+            check.at("service").error(f"{self.service} is one of the engine's own topics.", "Choose another name.")
 
     def open(self, step: Transition, token: Token) -> None:
         step.ask(OpenJob(token.id, self.id, self.service, ATTEMPTS, BACKOFF_MS))

@@ -113,7 +113,7 @@ class Checker:
 
 
 def load(source: str, check: Callable[[Checker], D | None], known: Mapping[str, Mapping[str, Any]] | None = None) -> D:
-    """Read a stored document. It passed the checks of its day, and is not held to newer ones."""
+    """Read a stored document. So a check that a later release adds must still give a definition, beside its error."""
     definition = check(Checker(yaml_text.read(source), Surroundings(known or {})))
     assert definition is not None
     return definition

@@ -19,7 +19,8 @@ def listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-RuleText = Annotated[str, BeforeValidator(_quoted)]
+MAX_RULE_TEXT = 200_000
+RuleText = Annotated[str, Field(max_length=MAX_RULE_TEXT), BeforeValidator(_quoted)]
 Prose = Annotated[str, Field(max_length=2000)]
 DocumentName = Annotated[str, Matching(DOCUMENT_NAME, "Use up to 64 lowercase letters, digits, _ and -.")]
 Groups = Annotated[list[Name], BeforeValidator(listed), Field(min_length=1, max_length=20)]

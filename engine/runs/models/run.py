@@ -82,6 +82,11 @@ class Run(Row):
             ),
         ]
 
+    @property
+    def document_key(self) -> str:
+        """Of its process or Agent. A Case's `definition_key` goes on with its type."""
+        return self.definition_key.partition("/")[0]
+
 
 class Owned(Row):
     """Changed only under the lock of its Run."""

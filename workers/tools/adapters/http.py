@@ -4,6 +4,7 @@ import asyncio
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
@@ -14,14 +15,13 @@ from engine.protocol import exact
 from engine.protocol.actions import ActionResult
 from workers import portal
 from workers.tools import faults
-from workers.tools.manifest import PARAM, Completion, Entry
+from workers.tools.manifest import SLOT, Completion, Entry
 from workers.tools.tool import Call, Tool, Traits, Unfit
 from workers.tools.vault import Source
 
 MAX_TARGET = 8192
 PROBE_SECONDS = 10
 
-_SLOT = re.compile(rf"\{{({PARAM})\}}")
 _RELATIVE = re.compile(r"(?!//|[^/?]*:)[A-Za-z0-9._~!$&'()*+,;=:@%/?\[\]-]*")
 _SAFE_METHODS = ("GET", "HEAD")
 
@@ -38,13 +38,13 @@ class _Answer:
 def inspect(entry: Entry, source: Source, root: Path) -> Traits:
     if not source.url:
         raise Unfit("Its Source has no 'url'.", "Add one to the vault.", ("source",))
-    example = _SLOT.sub("x", entry.entry)
+    example = SLOT.sub("x", entry.entry)
     if not _RELATIVE.fullmatch(example) or {".", ".."} & set(re.split(r"[/\\]", unquote(example.partition("?")[0]))):
         raise Unfit(
             "The entry is not a relative path that stays under its Source.",
             "Write one such as /orders/{id}, with other characters percent-encoded. The address goes in the vault.",
         )
-    for name in _SLOT.findall(entry.entry):
+    for name in SLOT.findall(entry.entry):
         if entry.params.get(name) not in ("string", "number", "boolean"):
             raise Unfit(f"{{{name}}} needs a value.", "Declare it in 'params' as string, number or boolean, without ?.")
     writes = _method(entry) not in _SAFE_METHODS
@@ -95,11 +95,11 @@ def _request(call: Call) -> httpx.Request:
 def _target(template: str, arguments: exact.Json, *, rest_in_query: bool) -> str:
     path, _, query = template.removeprefix("/").partition("?")
     texts = {name: _as_text(value) for name, value in arguments.items() if value is not None}
-    for name in _SLOT.findall(path):
+    for name in SLOT.findall(path):
         # Encoding is not enough: many servers decode a slash before they route.
         if not texts[name].strip(". ") or re.search(r"[/\\\x00-\x1f]", texts[name]):
             raise faults.NotSent(f"'{name}' must be one path segment: not empty, not only dots, and with no slash.")
-    path, query = (_SLOT.sub(lambda slot: quote(texts[slot[1]], safe=""), part) for part in (path, query))
+    path, query = (SLOT.sub(lambda slot: quote(texts[slot[1]], safe=""), part) for part in (path, query))
     rest = {name: text for name, text in texts.items() if rest_in_query and f"{{{name}}}" not in template}
     query = "&".join(filter(None, [query, urlencode(rest, quote_via=quote)]))
     if len(path) + len(query) > MAX_TARGET:
@@ -108,6 +108,8 @@ def _target(template: str, arguments: exact.Json, *, rest_in_query: bool) -> str
 
 
 def _as_text(value: Any) -> str:
+    if isinstance(value, Decimal):
+        return f"{value:f}"  # JSON may write 0.00000050 with an exponent, which a query's reader may not take.
     return value if isinstance(value, str) else exact.dumps(value)
 
 

@@ -10,14 +10,13 @@ import sqlglot
 from sqlglot import TokenType, exp
 from sqlglot.errors import ParseError, SqlglotError
 
-from workers.tools.manifest import PARAM
+from workers.tools.manifest import SLOT
 from workers.tools.tool import Unfit
 
 Dialect = Literal["postgres", "sqlite"]
 
 logging.getLogger("sqlglot").setLevel(logging.ERROR)  # It warns of what it cannot parse, which is refused here.
 
-_SLOT = re.compile(rf"\{{({PARAM})\}}")
 _CHANGES = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
 # These act outside the transaction, undo its settings, reach the server's files or run text as SQL.
 _ESCAPES = re.compile(
@@ -67,7 +66,7 @@ def _split(template: str, dialect: Dialect) -> list[str]:
     pieces, start = [], 0
     for token in sqlglot.tokenize(template, read=dialect):
         if token.token_type == TokenType.L_BRACE:
-            if not (slot := _SLOT.match(template, token.start)):
+            if not (slot := SLOT.match(template, token.start)):
                 raise Unfit("A brace opens no slot.", "Write {name}, in lowercase and without spaces.")
             pieces += [template[start : slot.start()], slot[1]]
             start = slot.end()

@@ -1,0 +1,79 @@
+"""The sweeper's process: everything that time makes due, each kind on a thread of its own."""
+
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable
+from functools import partial
+
+from django.core.management import call_command
+
+from engine.protocol import config
+from engine.protocol.errors import EngineUnavailable
+from engine.providers import refresh
+from engine.runs import bell, outbox, sweeper, unit
+from engine.service import webhooks
+from engine.service.local import borrowed_connection
+from rulith import roles
+from rulith.ringing import Ringer
+from workers import handlers
+from workers.runtime import Options, Worker
+
+log = logging.getLogger(__name__)
+
+SWEEP_SECONDS, CHORE_SECONDS = 0.25, 60
+
+
+def run() -> None:
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    threading.Thread(target=repeat, args=[_work_on_drafts, 1, [], stopping], name="drafts", daemon=True).start()
+    sweep_until(stopping)
+
+
+def sweep_until(stopping: threading.Event) -> None:
+    def chores() -> int:
+        refresh.refresh_if_due()
+        sweeper.tidy()
+        call_command("clearsessions")
+        return 0
+
+    def notify() -> int:
+        for webhook in webhooks.claim_due():
+            threading.Thread(target=webhooks.send, args=[webhook], daemon=True).start()
+        return 0
+
+    # Apart, because a slow provider or receiver must not hold up a timer.
+    threading.Thread(target=repeat, args=[chores, CHORE_SECONDS, [], stopping], daemon=True).start()
+    threading.Thread(target=repeat, args=[notify, 1, [outbox.TOPIC], stopping], daemon=True).start()
+    if config.text("BROKER_URL"):
+        threading.Thread(target=repeat, args=[Ringer(), SWEEP_SECONDS, None, stopping], daemon=True).start()
+    repeat(sweeper.sweep, SWEEP_SECONDS, [unit.SWEEPER_TOPIC], stopping)
+
+
+def repeat(work: Callable[[], int], seconds: float, topics: list[str] | None, stopping: threading.Event) -> None:
+    """`work` says how many rows were due. After a full batch, or when a topic is rung, it runs again at once."""
+    with bell.listening(topics) as rung:
+        while not stopping.is_set():
+            rung.clear()
+            try:
+                with borrowed_connection():
+                    if work() >= sweeper.BATCH:
+                        continue
+            except EngineUnavailable as error:
+                log.warning("%s", error)
+            except Exception:
+                log.exception("the sweeper failed, and goes on")
+            rung.wait(seconds)
+
+
+def _work_on_drafts() -> int:
+    """Ends only in a fault, such as a database that is not up yet, and is then begun again."""
+    found = handlers.load(["rulith.draft_work"])
+    options = Options(f"drafts-{os.getpid()}", slots=2, poll_ms=60_000)
+    worker = Worker(roles.local_engine("drafts-worker"), options, sorted(found), partial(handlers.run, found))
+    worker.register()
+    worker.serve()
+    return 0
