@@ -1,6 +1,7 @@
 PYTHON ?= python3
 SEED ?= 1
 RUNS ?= 1000
+BENCH ?= steps turns approvals crowded starts in_flight timers board lists
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
@@ -30,7 +31,7 @@ lint: .venv/.test
 	$(BIN)/lint-imports --no-cache --no-logo
 
 crash-matrix: .venv/.test
-	$(BIN)/pytest -n 2 -m slow tests/faults tests/cases tests/console tests/api
+	$(BIN)/pytest -n 2 -m slow --ignore tests/cases/test_storage.py tests/faults tests/cases tests/console tests/api
 
 chaos: .venv/.test
 	$(BIN)/pytest -m slow tests/chaos --chaos-seed=$(SEED) --chaos-runs=$(RUNS)
@@ -43,11 +44,8 @@ test-local-model: .venv/.test
 	$(BIN)/pytest -m slow tests/workers/test_local_model.py
 
 bench: .venv/.bench
-	$(BIN)/python -m benchmarks.steps
-	$(BIN)/python -m benchmarks.in_flight
-	$(BIN)/python -m benchmarks.timers
-	$(BIN)/python -m benchmarks.board
-	$(BIN)/python -m benchmarks.lists
+	@for name in $(BENCH); do echo; echo "== $$name"; $(BIN)/python -m benchmarks.$$name; done
+	$(BIN)/pytest -q -m slow tests/cases/test_storage.py
 
 # Needs uv. The files hold versions and no addresses.
 pins:

@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from statistics import median
 
 from benchmarks import installation
@@ -21,15 +21,19 @@ def options(description: str | None) -> argparse.Namespace:
 
 
 def run(modules: dict[str, str], given: argparse.Namespace, *more: str) -> Results:
-    rounds: Results = {name: [] for name in modules}
     with installation.server() as url:
-        for _ in range(given.rounds):
-            for name, module in modules.items():
-                python = given.peers if ".peers." in module else sys.executable
-                output = subprocess.check_output(
-                    [python, "-m", module, installation.new_database(url), *more], timeout=600
-                )
-                rounds[name].append(json.loads(output.splitlines()[-1]))
+        return rounds_of(modules, given, lambda name: installation.new_database(url), *more)
+
+
+def rounds_of(
+    modules: dict[str, str], given: argparse.Namespace, database: Callable[[str], str], *more: str
+) -> Results:
+    rounds: Results = {name: [] for name in modules}
+    for _ in range(given.rounds):
+        for name, module in modules.items():
+            python = given.peers if ".peers." in module else sys.executable
+            output = subprocess.check_output([python, "-m", module, database(name), *more], timeout=600)
+            rounds[name].append(json.loads(output.splitlines()[-1]))
     return rounds
 
 

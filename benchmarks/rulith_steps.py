@@ -6,9 +6,9 @@ import time
 from typing import Any
 
 from benchmarks import installation, workload
-from engine.protocol import exact
 from rulith import roles
 from rulith.worker import Job, handler
+from tests.support import documents
 
 last_steps = threading.Semaphore(0)
 
@@ -20,14 +20,8 @@ def step(job: Job) -> dict[str, Any]:
     return {"n": job.variables["n"] + 1}
 
 
-def document() -> str:
-    steps = [
-        {"id": f"s{n}", "type": "engine-task", "service": "count", "next": f"s{n + 1}"} for n in range(workload.STEPS)
-    ]
-    nodes = [{"id": "start", "type": "webhook", "next": "s0"}, *steps, {"id": f"s{workload.STEPS}", "type": "end"}]
-    return exact.dumps(
-        {"version": "abada.io/v1", "metadata": {"name": "chain"}, "flow": {"entry": "start", "nodes": nodes}}
-    )
+def chain() -> list[dict[str, Any]]:
+    return [documents.task(f"s{n}", service="count") for n in range(workload.STEPS)]
 
 
 def main() -> None:
@@ -40,22 +34,24 @@ def main() -> None:
     from engine.service import deploy
     from rulith.sweeping import sweep_until
 
+    ours = Run.objects.filter(project=DEFAULT_PROJECT, definition_key="chain")
+
     def run(count: int) -> None:
         for _ in range(count):
             driver.start(ENGINE, DEFAULT_PROJECT, "chain", {"n": 0})
         for _ in range(count):
             assert last_steps.acquire(timeout=120)
-        while Run.objects.filter(status=Status.ACTIVE).exists():
+        while ours.filter(status=Status.ACTIVE).exists():
             time.sleep(0.002)
 
-    deploy.deploy(ENGINE, DEFAULT_PROJECT, document())
+    deploy.deploy(ENGINE, DEFAULT_PROJECT, documents.process(*chain(), key="chain"))
     worker = roles.task_worker(roles.local_engine(), ["__main__"])
     assert worker.options.slots == workload.CONCURRENCY
     worker.register()
     threading.Thread(target=worker.serve, daemon=True).start()
     threading.Thread(target=sweep_until, args=[worker.stopping], daemon=True).start()
     workload.measure(run)
-    for ended in Run.objects.all():
+    for ended in ours:
         assert (ended.status, Payloads(ended).open(ended.variables)) == (Status.COMPLETED, {"n": workload.STEPS})
     os._exit(0)
 

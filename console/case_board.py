@@ -28,8 +28,7 @@ def _digest(row: Row) -> str:
 
 def of(request: Request, run: Run) -> exact.Json:
     case, board = Case.objects.get(id=run.id), report.board_of(run)
-    given = request.GET.get("rows", "")
-    chosen, skipped = request.GET.get("fact"), int(given) if given.isdecimal() and len(given) < 9 else 0
+    chosen, skipped = request.GET.get("fact"), exact.whole_number(request.GET.get("rows", "")) or 0
     facts = [board.recipe.program.declarations[name] for name in report.names(board)]
     origins: dict[str, list[exact.Json]] = {}
     for fact in sorted(facts, key=lambda fact: list(_ORIGINS).index(fact.party)):

@@ -52,8 +52,7 @@ def posted_id(request: Request, name: str) -> UUID:
 
 
 def posted_number(request: Request, name: str) -> int | None:
-    given = request.POST.get(name, "")
-    return int(given) if given.isdecimal() and len(given) < 10 else None
+    return exact.whole_number(request.POST.get(name, ""))
 
 
 def posted_variables(request: Request) -> exact.Json:

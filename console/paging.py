@@ -8,6 +8,8 @@ from typing import Any
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
+from engine.protocol import exact
+
 MOST_COUNTED = 999
 LAST_PAGE = 2000
 
@@ -51,5 +53,5 @@ class Page:
 
 def paged(request: HttpRequest, rows: QuerySet[Any] | list[Any], size: int, parameter: str = "page") -> Page:
     given = request.GET.get(parameter, "")
-    page = Page(rows, min(LAST_PAGE, max(1, int(given))) if given.isdecimal() and len(given) < 10 else 1, size)
+    page = Page(rows, min(LAST_PAGE, exact.whole_number(given) or 1), size)
     return page if page.number == 1 or len(page) else Page(rows, 1, size)

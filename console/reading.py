@@ -14,6 +14,7 @@ from engine.calls.models import Call
 from engine.cases import connections
 from engine.cases.models import Case, Connection
 from engine.processes import versions
+from engine.protocol import exact
 from engine.protocol.documents.kinds import PROCESS, TOOL_SERVER
 from engine.protocol.errors import NotFound
 from engine.protocol.exact import Json
@@ -75,7 +76,7 @@ def versions_of(request: Request, kind: str, key: str) -> Json:
         library.every(request.project_id, kind, key),
     )
     number = request.GET.get("version") or str(latest.version)
-    shown = every.filter(version=number).first() if number.isdecimal() and len(number) < 10 else None
+    shown = every.filter(version=number).first() if exact.whole_number(number) else None
     if shown is None:
         raise NotFound(f"'{key}' has versions 1 to {latest.version}.")
     before = every.filter(version=shown.version - 1).first()

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from engine.access import library
 from engine.access.models import Draft, Version
+from engine.access.pool import borrowed_connection
 from engine.protocol import exact
 from engine.protocol.documents.kinds import FORM
 from engine.protocol.errors import Refused
 from engine.protocol.exact import Json
 from engine.service import authoring, documents, saved_tests
-from engine.service.local import borrowed_connection
 from workers.handlers import BusinessError, Job, handler
 
 TEST_SECONDS = 600

@@ -75,7 +75,8 @@ def serve(worker: Worker, greeting: str = "") -> None:
 def local_engine(name: str = LOCAL_WORKER) -> Engine:
     from engine.access import tokens
     from engine.access.permissions import ENGINE, WORKER
-    from engine.service.local import LocalEngine, borrowed_connection
+    from engine.access.pool import borrowed_connection
+    from engine.service.local import LocalEngine
 
     with borrowed_connection():
         return LocalEngine(tokens.ensure_principal(ENGINE, name, [WORKER]))

@@ -26,33 +26,6 @@ from engine.runs.models import Job, Run
 from engine.runs.payloads import Payloads
 from engine.service import authoring, backtests, deploy, drafts, saved_tests, waiting
 
-BLANK_CAPABILITY = """format: rulith.capability/v1
-name: new-capability
-version: 1
-
-sources:
-  shop: { type: http, access: write }
-
-facts:
-  request: { from: input, key: [], fields: { order: text } }
-  shipped: { from: shop, key: [order], fields: { order: text } }
-
-actions:
-  ship:
-    tool: shop.ship@1
-    source: shop
-    effect: write
-    when: 'request(order: O)'
-    args: { order: O }
-    returns: 'shipped(order: O).'
-
-cases:
-  shipment:
-    goal: Ship the order.
-    opens: request
-    outcomes: { done: 'shipped(order: Order)' }
-"""
-
 
 def _source(request: Request) -> str:
     return drafts.clean(request.POST.get("source", ""))
@@ -201,7 +174,7 @@ _PARTS = {
 
 def _editor(request: Request, draft_id: UUID | None, **more: object) -> HttpResponse:
     draft, base = drafts.get(request.user, request.project_id, draft_id) if draft_id else None, _base(request, draft_id)
-    blank = BLANK_CAPABILITY if request.GET.get("kind") == CAPABILITY else palette.BLANK
+    blank = drafts.BLANK_CAPABILITY if request.GET.get("kind") == CAPABILITY else palette.BLANK
     source = request.POST.get("source", draft.source if draft else base.source if base else blank)[
         : drafts.MAX_CHARACTERS
     ]

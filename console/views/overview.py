@@ -35,7 +35,8 @@ class Percentile(Aggregate):
 
 
 def _dollars(amount: float | Decimal) -> str:
-    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
+    """Rounded for a chart, but never to nothing."""
+    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${Decimal(f'{amount:.2g}'):f}"
 
 
 @page(May.VIEW)

@@ -9,7 +9,7 @@ from django.urls import reverse
 from console import forms, reading
 from console.pages import Request, done, page, show
 from engine.access.permissions import May
-from engine.protocol.errors import NotFound, Refused
+from engine.protocol.errors import Refused
 from engine.protocol.providers import VENDORS
 from engine.providers import commands
 from engine.providers.directory import DEFAULT_MODEL, Configured, Directory
@@ -43,15 +43,8 @@ class ProviderForm(fields.Form):
     id = fields.CharField(label="Id", required=False, help_text="Only needed for a second provider of one type.")
 
 
-def _existing(provider_id: str) -> Configured:
-    found = Directory().get(provider_id)
-    if found is None:
-        raise NotFound(f"There is no provider '{provider_id}'.")
-    return found
-
-
 def _chosen(request: Request) -> Configured:
-    return _existing(request.POST.get("provider", ""))
+    return commands.existing(request.user, request.POST.get("provider", ""))
 
 
 def _set_default(request: Request) -> HttpResponse:
@@ -117,19 +110,19 @@ def _form(request: Request, old: Configured | None) -> ProviderForm:
 
 
 def _save(request: Request, provider_id: str | None = None) -> HttpResponse:
-    given = forms.cleaned(_form(request, _existing(provider_id) if provider_id else None))
+    given = forms.cleaned(_form(request, commands.existing(request.user, provider_id) if provider_id else None))
     if provider_id is None:
         provider_id = given["id"] or given["provider_type"]
         if (twin := Directory().get(provider_id)) and twin.saved:
             raise Refused(f"There is already a provider '{provider_id}'. Edit it, or give this one another id.")
     given["model_patterns"] = given["model_patterns"].replace(",", " ").split()
     commands.save(request.user, provider_id, forms.message(commands.ProviderChange, **given))
-    saved = _existing(provider_id)
+    saved = commands.existing(request.user, provider_id)
     caveat = "" if saved.api_key else " It has no key, so it was not tested and cannot run yet."
     return done(request, f"{saved.display_name} is saved.{caveat}", reverse("providers"))
 
 
 @page(May.CONFIGURE, save=_save)
 def provider(request: Request, provider_id: str | None = None) -> HttpResponse:
-    old = _existing(provider_id) if provider_id else None
+    old = commands.existing(request.user, provider_id) if provider_id else None
     return show(request, "provider", name=old and old.display_name, form=_form(request, old))

@@ -4,10 +4,10 @@ import hashlib
 import re
 from datetime import timedelta
 
-from django.db import IntegrityError, connection, transaction
+from django.db import IntegrityError, transaction
 from django.db.models import Q
 
-from engine.access import audit, clock, oidc, sealing
+from engine.access import audit, clock, oidc, pool, sealing
 from engine.access import permissions as groups
 from engine.access.models import Principal
 from engine.protocol.errors import Unauthenticated
@@ -109,7 +109,7 @@ def current(provider: oidc.Provider, principal: Principal) -> Principal | None:
 
 
 def _refresh(provider: oidc.Provider, principal: Principal, refresh_token: str) -> Principal:
-    connection.close()  # Back to the pool, ahead of a slow call.
+    pool.give_back()
     answer = provider.renew(refresh_token)
     claims = provider.verify(answer["id_token"], provider.client_id) if "id_token" in answer else {}
     if claims.setdefault("sub", principal.subject) != principal.subject:

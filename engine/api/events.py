@@ -13,12 +13,12 @@ from ninja.errors import HttpError
 from pydantic import Field
 
 from engine.access.permissions import May, authorize
+from engine.access.pool import borrowed_connection
 from engine.api.plumbing import actor, project, router
 from engine.protocol import exact
 from engine.protocol.errors import InvalidRequest
 from engine.protocol.wire import Label, Message
 from engine.runs import bell, letters, outbox
-from engine.service.local import borrowed_connection
 
 routes = router("Events")
 
@@ -61,7 +61,7 @@ def stream(request: HttpRequest, after: int | None = None) -> StreamingHttpRespo
     """Server-sent events, from now on or from after `Last-Event-ID` (or `after`; 0 is the beginning)."""
     authorize(actor(request), May.VIEW, project(request))
     last = request.headers.get("Last-Event-ID") or ("" if after is None else str(after))
-    if last and not (last.isascii() and last.isdecimal() and len(last) < 19):
+    if last and exact.whole_number(last, 18) is None:
         raise InvalidRequest("Last-Event-ID must be the id of an event of this stream.")
     outbox.publish()
     position = int(last) if last else outbox.latest()

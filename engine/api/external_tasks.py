@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from ninja import Query
 
 from engine.api.plumbing import actor, json_response, router, secret_response
+from engine.protocol import exact
 from engine.protocol.errors import InvalidRequest
 from engine.protocol.wire import (
     LEASE_HEADER,
@@ -58,7 +59,7 @@ def _engine(request: HttpRequest) -> LocalEngine:
 
 def _lease(request: HttpRequest, id: UUID, worker_id: str) -> Lease:
     number = request.headers.get(LEASE_HEADER)
-    if number is not None and not (number.isdecimal() and len(number) < 10):
+    if number is not None and exact.whole_number(number) is None:
         raise InvalidRequest(f"{LEASE_HEADER} must be the number that fetch-and-lock gave.")
     return Lease(job_id=id, worker_id=worker_id, number=int(number) if number else None)
 

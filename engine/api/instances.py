@@ -283,6 +283,8 @@ def agent_steps(request: HttpRequest, response: HttpResponse, id: UUID, page: Qu
             "costUsd": prices.plain(call.cost_usd),
             "costEstimated": call.estimated,
             "priceSource": call.price_source or None,
+            "pricedAs": call.priced_as or None,
+            "promptVersion": call.prompt_version or None,
         }
         for call in page.of(Call.objects.filter(run=run).order_by("number"), response)
     ]

@@ -6,7 +6,7 @@ from engine.calls import actions, tally
 from engine.cases import asking, boards, connections, dispatch, operations, recipes, slots, toolbox
 from engine.cases.models import Case
 from engine.cases.operations import CASE_STOPPED, Ending
-from engine.cases.proposals import REFUSED, Reply
+from engine.cases.proposals import REFUSED, Answer
 from engine.cases.settling import AGENT
 from engine.protocol.documents import kinds
 from engine.protocol.errors import InvalidRequest, NotFound
@@ -102,7 +102,7 @@ def resume(unit: Unit, key: str, outcome: Outcome) -> bool:
         case Failed(code) if key == AGENT:
             _agent_failed(unit, code)
         case Failed() if key == asking.KEY:
-            boards.case_of(unit).reply = unit.payloads.seal(vars(Reply("The person could not answer.", REFUSED)))
+            boards.case_of(unit).reply = unit.payloads.seal(vars(Answer("The person could not answer.", REFUSED)))
         case Failed():
             return False
         case Decided(answer):

@@ -11,7 +11,7 @@ from engine.calls.gate import DENIED
 from engine.calls.models import Call
 from engine.cases import asking, boards, proposals, slots, toolbox
 from engine.cases.models import Case
-from engine.cases.proposals import REFUSED, Reply
+from engine.cases.proposals import REFUSED, Answer
 from engine.protocol import exact, schemas
 from engine.protocol.exact import Json
 from engine.protocol.wire import FINISH
@@ -34,21 +34,21 @@ class Ending(Exception):
         self.code, self.why = code, why
 
 
-def perform(unit: Unit, call: Call) -> Reply:
+def perform(unit: Unit, call: Call) -> Answer:
     request, origin = unit.payloads.open(call.request), str(call.id)
     try:
         arguments = _arguments(unit, call.tool_ref, request)
         match call.tool_ref:
             case toolbox.VIEW:
-                return Reply(shown(unit, arguments.get("topic", ""), arguments.get("page", 1)))
+                return Answer(shown(unit, arguments.get("topic", ""), arguments.get("page", 1)))
             case toolbox.STATE:
                 boards.append(unit, boards.batch(arguments.get("state"), arguments.get("retract"), "agent", origin))
-                return Reply("Done.")
+                return Answer("Done.")
             case toolbox.WHY:
-                return Reply(_tree(questions.why(boards.current(unit), arguments["fact"])))
+                return Answer(_tree(questions.why(boards.current(unit), arguments["fact"])))
             case toolbox.ASK:
                 asking.ask(unit, arguments["fact"], arguments.get("about", {}))
-                return Reply("A person has answered.")
+                return Answer("A person has answered.")
             case toolbox.WAIT:
                 return _wait(unit, arguments.get("until"))
             case toolbox.STOP:
@@ -56,7 +56,7 @@ def perform(unit: Unit, call: Call) -> Reply:
                 raise Ending(DENIED if denied else GAVE_UP, f"The agent says: {arguments['reason'][:2000]}")
         return _finish(unit) if call.tool_ref == FINISH else proposals.propose(unit, call.tool_ref, arguments, origin)
     except Rejected as refusal:
-        return Reply(clipped(refusal.message, view.MAX_PAGE), REFUSED)
+        return Answer(clipped(refusal.message, view.MAX_PAGE), REFUSED)
 
 
 def _arguments(unit: Unit, name: str, request: Any) -> Json:
@@ -90,7 +90,7 @@ def _tree(*found: proofs.Proof) -> str:
     return clipped("\n".join(line for proof in found for line in proofs.lines(proof)), view.MAX_PAGE // 2)
 
 
-def _wait(unit: Unit, until: str | None) -> Reply:
+def _wait(unit: Unit, until: str | None) -> Answer:
     case = boards.case_of(unit)
     try:
         due_at = as_time(until) if until else None
@@ -103,16 +103,16 @@ def _wait(unit: Unit, until: str | None) -> Reply:
         unit.record("CASE_WAITING")
         if due_at:
             unit.add(Timer, WAITING, "", name=WAITING, due_at=due_at)
-    return Reply("The wait is over.")
+    return Answer("The wait is over.")
 
 
-def _finish(unit: Unit) -> Reply:
+def _finish(unit: Unit) -> Answer:
     case, board = boards.case_of(unit), boards.current(unit)
     if case.seen != case.revision:
-        return Reply("The board has changed since you saw it. Read it first.", REFUSED)
+        return Answer("The board has changed since you saw it. Read it first.", REFUSED)
     outcome = questions.outcome(board, case.activity)
     if outcome is None:
-        return Reply(
+        return Answer(
             f"No outcome is true.\n{_tree(*questions.explain_outcomes(board, case.activity).values())}", REFUSED
         )
     try:

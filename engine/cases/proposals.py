@@ -26,7 +26,7 @@ MAX_READS, READS_AT_ONCE = 1000, 20
 
 
 @dataclass(frozen=True)
-class Reply:
+class Answer:
     text: str
     error: str = ""  # A code, if the operation was refused.
 
@@ -53,7 +53,7 @@ def _stated(proof: proofs.Proof) -> Iterator[str]:
         yield from _stated(premise)
 
 
-def propose(unit: Unit, action: str, arguments: Json, origin: str) -> Reply:
+def propose(unit: Unit, action: str, arguments: Json, origin: str) -> Answer:
     """The model's call of an Action. If a Job is opened, its result will replace this reply."""
     board = boards.current(unit)
     call = calls.resolve(board, action, arguments)
@@ -62,12 +62,12 @@ def propose(unit: Unit, action: str, arguments: Json, origin: str) -> Reply:
         boards.append(unit, verdict.refusals(action, origin))
         unit.record("ACTION_DENIED", action, clauses=[each.clause for each in verdict.clauses])
     if objection := verdict.objection():
-        return Reply(clipped(objection, MAX_TOLD), DENIED if verdict.decision == "deny" else REFUSED)
+        return Answer(clipped(objection, MAX_TOLD), DENIED if verdict.decision == "deny" else REFUSED)
     reviews = approvals.by_clauses(
         action, board.recipe, verdict, when=calls.explain_call(board, call), claims=verdict.claims
     )
     open_job(unit, ASKED, call, {"now": verdict.now, "decision": decision(board, call, verdict)}, reviews)
-    return Reply("")
+    return Answer("")
 
 
 def open_job(unit: Unit, key: str, call: log.Call, judged: Json, reviews: list[approvals.Review]) -> None:
@@ -120,7 +120,7 @@ def outdate(unit: Unit, call: Call) -> None:
     boards.append(unit, [log.Outdating(origin=str(call.id), call=board_call(unit, call))])
 
 
-def take_result(unit: Unit, job: Job, call: Call) -> Reply:
+def take_result(unit: Unit, job: Job, call: Call) -> Answer:
     """Put a finished call on the board, and end its Job."""
     work.retire(unit, job, JobState.COMPLETED)
     result, origin = unit.payloads.open(call.result) or {}, str(call.id)
@@ -128,22 +128,22 @@ def take_result(unit: Unit, job: Job, call: Call) -> Reply:
     if call.state == CallState.REJECTED:
         refusal = log.Refusal(origin=origin, action=call.activity, clause=result["clause"], reason=result["comment"])
         boards.append(unit, [refusal])
-        return Reply(f"A person rejected this call, so it was not made. They said: {result['comment']}", DENIED)
+        return Answer(f"A person rejected this call, so it was not made. They said: {result['comment']}", DENIED)
     if call.error_type == LIMIT_REACHED:
         boards.append(unit, [log.Refusal(origin=origin, action=call.activity, clause=None, reason=said)])
-        return Reply(said, DENIED)
+        return Answer(said, DENIED)
     if call.state == CallState.COMPLETED and not said:
         cut = bool(result.get("truncated"))
         boards.append(
             unit, [log.Result(origin=origin, call=board_call(unit, call), result=result.get("result"), truncated=cut)]
         )
-        return Reply("Done.")
+        return Answer("Done.")
     if call.state == CallState.COMPLETED or call.error_type == once.ALREADY_DONE:
         outdate(unit, call)
     if job.key == READ:
         message = f"The read '{call.activity}' failed. {said} Put that right, and retry."
         work.open_incident(unit, str(job.id), job.activity, READ_FAILED, message, code=call.tool_ref)
-    return Reply(f"Done. {said}") if call.state == CallState.COMPLETED else Reply(said or "It failed.", REFUSED)
+    return Answer(f"Done. {said}") if call.state == CallState.COMPLETED else Answer(said or "It failed.", REFUSED)
 
 
 def call_with(unit: Unit, origin: str) -> Call:

@@ -10,7 +10,7 @@ from engine.calls.models import Call
 from engine.cases import boards, operations, proposals, toolbox
 from engine.cases.models import Case
 from engine.cases.operations import NO_PROGRESS, Ending
-from engine.cases.proposals import Reply
+from engine.cases.proposals import Answer
 from engine.protocol.wire import CASE_TOPIC, CallKind, CallState
 from engine.providers.directory import Directory
 from engine.runs import work
@@ -81,7 +81,7 @@ def _attend(unit: Unit, case: Case, job: Job, call: Call) -> bool:
         if case.reply is None:
             case.reply = unit.payloads.seal(vars(operations.perform(unit, call)))
             return True
-        reply = Reply(**unit.payloads.open(case.reply))
+        reply = Answer(**unit.payloads.open(case.reply))
         news = f"\n\nThe board now:\n{operations.shown(unit)}" if case.seen != case.revision else ""
         _check_progress(unit, case, call, reply, news)
     except Ending as ending:
@@ -99,7 +99,7 @@ def _attend(unit: Unit, case: Case, job: Job, call: Call) -> bool:
     return False
 
 
-def _check_progress(unit: Unit, case: Case, call: Call, reply: Reply, news: str) -> None:
+def _check_progress(unit: Unit, case: Case, call: Call, reply: Answer, news: str) -> None:
     request = unit.payloads.open(call.request)
     digest = unit.payloads.digest([call.tool_ref, entries.arguments_of(request), reply.text, news])[:16]
     case.answers, case.refusals = [*case.answers[1 - REMEMBERED :], digest], case.refusals + 1 if reply.error else 0

@@ -11,8 +11,8 @@ from engine.access.models import Principal
 from engine.access.permissions import ENGINE, May, authorize
 from engine.cases import boards
 from engine.cases.models import Agent, Case
-from engine.protocol.errors import NotFound
-from engine.runs import control, leases
+from engine.protocol.errors import NotFound, check_range
+from engine.runs import control
 from engine.runs.faults import blaming, postponing
 from engine.runs.models import Status
 from engine.runs.unit import Unit, command
@@ -32,7 +32,7 @@ def agent_of(project_id: UUID, key: str) -> Agent:
 def set_limit(actor: Principal, project_id: UUID, key: str, limit: int) -> None:
     """A lower limit stops no Case: it only admits none until enough have ended."""
     authorize(actor, May.MANAGE, project_id)
-    leases.check_range("The maximum concurrency", limit, 1, MAX_CONCURRENCY)
+    check_range("The maximum concurrency", limit, 1, MAX_CONCURRENCY)
     Agent.objects.filter(id=agent_of(project_id, key).id).update(max_concurrency=limit)
 
 

@@ -109,3 +109,8 @@ def from_wire(code: str, message: str, details: dict[str, Any]) -> Refused:
 SUSPENDED = "SUSPENDED"
 HELD = "HELD"
 LIMIT_REASONS = frozenset({"TURN_LIMIT", "TOKEN_LIMIT", "BUDGET", "BUDGET_UNPRICED", "STEP_LIMIT"})
+
+
+def check_range(name: str, value: int, lowest: int, highest: int) -> None:
+    if not lowest <= value <= highest:
+        raise Refused(f"{name} must be from {lowest} to {highest}, and is {value}.")

@@ -115,6 +115,11 @@ def as_key(value: Any) -> str | None:
     return (str(value).strip() or None) if isinstance(value, str) or type(value) in NUMBERS else None
 
 
+def whole_number(text: str, digits: int = 9) -> int | None:
+    """From an address, a header or a form. None if it is anything else."""
+    return int(text) if text.isascii() and text.isdecimal() and len(text) <= digits else None
+
+
 def printable(text: str) -> str:
     """A copy for readers that cannot hold NUL or half a surrogate pair: pages, CEL, providers."""
     return _UNSAFE_CHARACTERS.sub("\ufffd", text)

@@ -4,10 +4,10 @@ import re
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from django.db import connection, transaction
+from django.db import transaction
 from pydantic import Field
 
-from engine.access import audit, clock, sealing
+from engine.access import audit, clock, pool, sealing
 from engine.access.credentials import header_safe
 from engine.access.models import Principal
 from engine.access.permissions import May, authorize
@@ -118,7 +118,7 @@ def _checked_url(url: str) -> str:
     return url
 
 
-def _existing(actor: Principal, provider_id: str) -> Configured:
+def existing(actor: Principal, provider_id: str) -> Configured:
     authorize(actor, May.CONFIGURE)
     provider = Directory().get(provider_id)
     if provider is None:
@@ -126,31 +126,26 @@ def _existing(actor: Principal, provider_id: str) -> Configured:
     return provider
 
 
-def _let_go_of_the_database() -> None:
-    if not connection.in_atomic_block:
-        connection.close()  # Back to the pool, ahead of a slow call.
-
-
 def _try(provider: Configured) -> None:
     if not provider.api_key:
         raise ProviderTestFailed(f"{provider.display_name} has no key. Enter one.")
-    _let_go_of_the_database()
+    pool.give_back()
     hooks.client.try_model(provider, provider.default_model or "")
 
 
 def test(actor: Principal, provider_id: str) -> None:
-    _try(_existing(actor, provider_id))
+    _try(existing(actor, provider_id))
     Observed.objects.filter(id=provider_id).update(no_credit_at=None)
 
 
 def refresh_models(actor: Principal, provider_id: str) -> None:
-    if error := discover(_existing(actor, provider_id)):
+    if error := discover(existing(actor, provider_id)):
         raise ProviderTestFailed(error)
 
 
 def discover(provider: Configured) -> str:
     """Read the provider's list of models. On failure the last list stays, and the reason is returned."""
-    _let_go_of_the_database()
+    pool.give_back()
     found: dict[str, Any]
     try:
         listed = hooks.client.list_models(provider)
@@ -165,7 +160,7 @@ def discover(provider: Configured) -> str:
 
 @audit.audited("PROVIDER_DELETED", "provider_id")
 def delete(actor: Principal, provider_id: str) -> None:
-    if not _existing(actor, provider_id).saved:
+    if not existing(actor, provider_id).saved:
         raise InvalidRequest(f"'{provider_id}' comes from the environment. Unset it there, or disable it.")
     SavedProvider.objects.filter(id=provider_id).delete()
     Observed.objects.filter(id=provider_id).delete()

@@ -7,10 +7,10 @@ from decimal import Decimal
 from typing import Any
 
 import httpx
-from django.db import connection, transaction
+from django.db import transaction
 from pydantic import TypeAdapter
 
-from engine.access import clock
+from engine.access import clock, pool
 from engine.protocol import config, exact
 from engine.providers import commands
 from engine.providers.directory import Directory
@@ -47,7 +47,7 @@ def refresh_if_due() -> None:
 
 
 def _read_catalog() -> dict[str, Row]:
-    connection.close()
+    pool.give_back()
     body = bytearray()
     with httpx.stream("GET", config.text("PRICE_CATALOG_URL", CATALOG_URL), timeout=30) as response:
         for chunk in response.raise_for_status().iter_bytes():

@@ -1,6 +1,6 @@
 """Uploads. One is pending until its Task is finished with it, and is then attached to the Run.
 
-Storage is called outside commands: the bytes go first, so a row never names a file that is missing.
+The bytes are stored before the command that adds their row, so a row never names a file that is missing.
 """
 
 import hashlib

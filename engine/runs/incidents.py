@@ -8,10 +8,10 @@ from pydantic import Field
 from engine.access import audit
 from engine.access.models import Principal
 from engine.access.permissions import May, authorize
-from engine.protocol.errors import NotFound, Refused
+from engine.protocol.errors import NotFound, Refused, check_range
 from engine.protocol.outcomes import WORK_FAILED, Retried
 from engine.protocol.wire import Label, Message
-from engine.runs import hooks, leases, reports, work
+from engine.runs import hooks, reports, work
 from engine.runs.models import Incident, Job, JobState
 from engine.runs.unit import Unit, command
 
@@ -37,7 +37,7 @@ def retry(actor: Principal, project_id: UUID, run_id: UUID, incident_id: UUID, a
 
 
 def set_retries(actor: Principal, project_id: UUID, job_id: UUID, retries: int, answer: Retry) -> None:
-    leases.check_range("retries", retries, 1, 1000)
+    check_range("retries", retries, 1, 1000)
     with command(actor, May.CORRECT, project_id) as tx:
         unit, job = tx.lock_owner(Job, job_id)
         stopping = unit.find(Incident, job_id=job.id, resolved_at=None)

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from engine.access.models import Principal
 from engine.access.permissions import May
-from engine.protocol.errors import LeaseExpired, LeaseNotOwned, Refused
+from engine.protocol.errors import LeaseExpired, LeaseNotOwned, Refused, check_range
 from engine.protocol.wire import MAX_MILLISECONDS, Fetch, Lease, LockedJob
 from engine.runs import hooks, stops, work
 from engine.runs.faults import blaming, postponing
@@ -18,11 +18,6 @@ MAX_WAIT_MS = 300_000
 
 # For each topic that a worker may take, the models that it runs; none means all.
 Grants = dict[str, list[str]]
-
-
-def check_range(name: str, value: int, lowest: int, highest: int) -> None:
-    if not lowest <= value <= highest:
-        raise Refused(f"{name} must be from {lowest} to {highest}, and is {value}.")
 
 
 def check_fetch(fetch: Fetch) -> None:

@@ -11,7 +11,7 @@ from engine.access import audit, clock
 from engine.access.models import Principal
 from engine.access.permissions import CONNECTION, May, allowed, authorize
 from engine.protocol.actions import ACTION_TOPIC
-from engine.protocol.errors import Denied, NotFound, Refused
+from engine.protocol.errors import Denied, NotFound, Refused, check_range
 from engine.protocol.exact import Json
 from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC, Fetch
 from engine.runs import leases, rows
@@ -29,7 +29,7 @@ def register(actor: Principal, topics: list[str], models: list[str]) -> None:
     authorize(actor, May.WORK)
     if CONNECTION in actor.groups:  # Its key says what it serves.
         return
-    leases.check_range("The number of topics", len(topics), 1, leases.MAX_TOPICS)
+    check_range("The number of topics", len(topics), 1, leases.MAX_TOPICS)
     _grant(actor.id, None, topics, models)
 
 
@@ -37,7 +37,7 @@ def register(actor: Principal, topics: list[str], models: list[str]) -> None:
 def bind(actor: Principal, project_id: UUID, principal_id: UUID, topics: list[str]) -> None:
     """An owner's grant to a worker that polls one project. It replaces the earlier one."""
     authorize(actor, May.MANAGE, project_id)
-    leases.check_range("The number of topics", len(topics), 0, leases.MAX_TOPICS)
+    check_range("The number of topics", len(topics), 0, leases.MAX_TOPICS)
     Registration.objects.filter(principal_id=principal_id, project_id=project_id).delete()
     _grant(principal_id, project_id, topics, [])
 

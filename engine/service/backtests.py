@@ -27,10 +27,9 @@ from engine.cases import boards, proposals
 from engine.protocol.documents import yaml_text
 from engine.protocol.documents.checking import Checker, Surroundings, load
 from engine.protocol.documents.kinds import AGENT, CAPABILITY, CASE, TOOL_SERVER
-from engine.protocol.errors import InvalidRequest
+from engine.protocol.errors import InvalidRequest, check_range
 from engine.protocol.exact import Json
 from engine.protocol.wire import NOT_SENT, CallKind, CallState, Policy
-from engine.runs import leases
 from engine.runs.models import Task
 from engine.runs.payloads import Payloads
 from engine.runs.unit import reading
@@ -107,7 +106,7 @@ class Trial:
 def run(actor: Principal, project_id: UUID, source: str, days: int) -> Json:
     for permission in (May.DEPLOY, May.VIEW):
         authorize(actor, permission, project_id)
-    leases.check_range("The number of days", days, 1, 3650)
+    check_range("The number of days", days, 1, 3650)
     document = deploy.validate(actor, project_id, source)
     deploy.require_valid(document)
     writes = Call.objects.filter(project=project_id, kind=CallKind.TOOL, created_at__gte=Now() - timedelta(days=days))

@@ -16,6 +16,32 @@ from engine.service import deploy, documents
 
 MAX_OPEN, MAX_CHARACTERS = 200, 1_000_000
 OPEN = [Draft.State.DRAFT, Draft.State.WRITING]
+BLANK_CAPABILITY = """format: rulith.capability/v1
+name: new-capability
+version: 1
+
+sources:
+  shop: { type: http, access: write }
+
+facts:
+  request: { from: input, key: [], fields: { order: text } }
+  shipped: { from: shop, key: [order], fields: { order: text } }
+
+actions:
+  ship:
+    tool: shop.ship@1
+    source: shop
+    effect: write
+    when: 'request(order: O)'
+    args: { order: O }
+    returns: 'shipped(order: O).'
+
+cases:
+  shipment:
+    goal: Ship the order.
+    opens: request
+    outcomes: { done: 'shipped(order: Order)' }
+"""
 
 
 def of(actor: Principal, project_id: UUID) -> QuerySet[Draft]:

@@ -21,10 +21,9 @@ from engine.apl.process import Process
 from engine.calls.models import Call
 from engine.processes import versions
 from engine.protocol.documents.kinds import PROCESS
-from engine.protocol.errors import NotFound
+from engine.protocol.errors import NotFound, check_range
 from engine.protocol.exact import Json
 from engine.protocol.outcomes import OK
-from engine.runs import leases
 from engine.runs.models import Event, Run
 from engine.service import authoring
 
@@ -126,7 +125,7 @@ def _findings(node: str, now: Figures, before: Figures | None) -> list[Json]:
 def of(actor: Principal, project_id: UUID, key: str, days: int) -> Json:
     """Findings are about the latest version that has been run enough, worst first."""
     authorize(actor, May.VIEW, project_id)
-    leases.check_range("The number of days", days, 1, 3650)
+    check_range("The number of days", days, 1, 3650)
     library.live_id(project_id, PROCESS, key)
     recent = Run.objects.filter(project=project_id, definition_key=key, started_at__gte=Now() - timedelta(days=days))
     runs = dict(recent.order_by("-started_at").values_list("id", "definition_id")[:MAX_RUNS])

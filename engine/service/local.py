@@ -1,18 +1,15 @@
 """The in-process `Engine`. Local workers call it directly, and the worker routes wrap it."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from uuid import UUID
-
-from django.db import InterfaceError, OperationalError, connection
 
 from engine.access import credentials
 from engine.access.models import Principal
 from engine.access.permissions import CONNECTION, May, authorize
+from engine.access.pool import borrowed_connection
 from engine.calls import journal
 from engine.cases import connections
-from engine.protocol.errors import Denied, EngineUnavailable, LeaseExpired, NotFound
+from engine.protocol.errors import Denied, LeaseExpired, NotFound
 from engine.protocol.providers import Credentials
 from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC, Fetch, Lease, LockedJob, Report, Step, StepReport
 from engine.providers.directory import Directory
@@ -21,18 +18,6 @@ from engine.runs.models import File, Job, Registration
 from engine.runs.unit import Command, Unit, command
 
 POLL_SECONDS = 0.5  # Delays and leases run out without any notification.
-
-
-@contextmanager
-def borrowed_connection() -> Iterator[None]:
-    """Hand the database connection back afterwards, so that none is held across a slow call."""
-    try:
-        yield
-    except (OperationalError, InterfaceError) as error:
-        raise EngineUnavailable(f"The database did not answer ({type(error.__cause__).__name__}).") from None
-    finally:
-        if not connection.in_atomic_block:
-            connection.close()
 
 
 def _held(tx: Command, lease: Lease) -> tuple[Unit, Job]:

@@ -4,11 +4,11 @@ from urllib.parse import unquote
 
 from django.conf import settings
 
+from engine.access.pool import borrowed_connection
 from engine.protocol.documents.kinds import CASE
 from engine.protocol.errors import InvalidRequest
 from engine.protocol.exact import Json
 from engine.runs.models import OPEN_TASK, Incident, Task
-from engine.service.local import borrowed_connection
 
 _OF_TASKS = {"TASK_CREATED": "To do", "TASK_REMINDED": "Reminder", "TASK_SLA_BREACHED": "Overdue"}
 TASK_EVENTS, INCIDENT_EVENT = list(_OF_TASKS), "INCIDENT_OPENED"

@@ -1,4 +1,4 @@
-"""`validate` and `deploy`."""
+"""The commands for documents: `validate`, `deploy`, `schema` and `export`."""
 
 import sys
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ import typer
 from engine.protocol import config, exact
 from engine.protocol.errors import InvalidDocument
 from rulith.cli import connecting
-from rulith.cli.files import print_problems
+from rulith.cli.files import is_test, print_problems, under
 
 if TYPE_CHECKING:
     from engine.service.documents import Document
@@ -23,7 +23,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 def _is_document(file: Path) -> bool:
     """Most JSON files beside a process are its inputs, so only those named as forms count."""
     name = file.name.lower()
-    if name.endswith((".test.yaml", ".test.yml")):
+    if is_test(file):
         return False
     return name.endswith((".yaml", ".yml", ".form.json")) or (name.endswith(".json") and file.parent.name == "forms")
 
@@ -33,8 +33,7 @@ def _files(paths: list[Path]) -> Iterator[Path]:
         if not path.is_dir():
             yield path
             continue
-        found = [file for file in sorted(path.rglob("*")) if _is_document(file.absolute()) and file.is_file()]
-        shown = [file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts)]
+        shown = under(path, _is_document)
         if not shown:
             raise config.BadSetting(f"{path}: this folder has no .yaml or .yml file.")
         yield from shown

@@ -14,7 +14,7 @@ import typer
 from engine.protocol import exact
 from engine.protocol.errors import InvalidRequest
 from rulith.cli import documents
-from rulith.cli.files import opened, print_problems, say, visible
+from rulith.cli.files import is_test, opened, print_problems, say, under, visible
 
 if TYPE_CHECKING:
     from engine.protocol.documents.trials import Trial
@@ -33,12 +33,9 @@ class Report:
 
 
 def _files(paths: list[Path]) -> list[Path]:
-    from engine.protocol.documents.trials import SUFFIXES
-
     found = []
     for path in paths:
-        inside = [file for file in sorted(path.rglob("*")) if file.name.lower().endswith(SUFFIXES)]
-        shown = [file for file in inside if not any(part.startswith(".") for part in file.relative_to(path).parts)]
+        shown = under(path, is_test)
         if path.is_dir() and not shown:
             raise InvalidRequest(f"{path}: this folder has no file whose name ends in .test.yaml.")
         found += shown or [path]

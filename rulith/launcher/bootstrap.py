@@ -9,11 +9,11 @@ from django.db import connection
 from engine.access import oidc, tokens
 from engine.access.models import Principal
 from engine.access.permissions import ADMIN, ENGINE, EVIDENCE_READER
+from engine.access.pool import borrowed_connection
 from engine.protocol import config
 from engine.protocol.errors import EngineUnavailable
 from engine.providers.directory import Directory
 from engine.runs.models import Job, JobState
-from engine.service.local import borrowed_connection
 from rulith import folder, starter
 from rulith.launcher.supervisor import CannotStart
 from rulith.starter import install

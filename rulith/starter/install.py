@@ -13,7 +13,7 @@ from engine.processes import driver
 from engine.protocol.errors import Refused
 from engine.protocol.providers import GATEWAY
 from engine.providers import commands, prices
-from engine.providers.directory import Configured
+from engine.providers.directory import SCRIPTED, Configured
 from engine.providers.models import Setting
 from engine.service import deploy
 from rulith import starter
@@ -54,7 +54,7 @@ def _add_scripted_model(admin: Principal, port: int, secret: str) -> None:
         base_url=f"http://127.0.0.1:{port}/v1",
         api_key=secret,
         key_origin="SAVED",
-        model_patterns=["scripted-"],
+        model_patterns=[SCRIPTED],
         default_model=starter.MODEL,
     )
     commands.store(provider, [starter.MODEL])

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from tests.support.cases import MUG, VASE, Example
+from tests.support.cases import EXAMPLES, MUG, VASE, Example
 
 
 def test_refunds(either):
@@ -62,3 +62,9 @@ def test_payables_pays_once_holds_a_duplicate_and_asks_a_second_person(world):
     assert changed.facts("account_check") == [
         {"supplier": "S-2", "account": "ACC-9", "genuine": True, "by": "treasurer"}
     ]
+
+
+def test_the_starters_agent_is_the_refunds_example():
+    """A wheel has no examples, so it carries a copy."""
+    copies = list((EXAMPLES.parent / "rulith/starter/case").iterdir())
+    assert [file.read_text() for file in copies] == [(EXAMPLES / "refunds" / file.name).read_text() for file in copies]

@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from engine.access import clock
+from engine.access.pool import borrowed_connection
 from engine.protocol import exact
 from engine.providers import refresh
-from engine.service.local import borrowed_connection
 from tests.support.documents import agent
 from tests.support.vendors import Usage, say
 

@@ -8,7 +8,7 @@ from engine.protocol.actions import TOOL_ERROR, ActionRequest, ActionResult
 from engine.protocol.wire import NOT_SENT, CallKind, CallState, Failure, StepReport
 from workers.tools import admission, faults, scrub
 from workers.tools.inventory import Inventory
-from workers.tools.tool import Call
+from workers.tools.tool import Invocation
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def not_sent(request: ActionRequest, why: str) -> StepReport:
     return step(request, CallState.FAILED, ActionResult(error=why), NOT_SENT)
 
 
-def _deliverable(call: Call, answer: ActionResult, inventory: Inventory) -> ActionResult:
+def _deliverable(call: Invocation, answer: ActionResult, inventory: Inventory) -> ActionResult:
     """A result that the engine would refuse could never be reported."""
     result = scrub.result(answer.result, inventory.secrets)
     if len(text := exact.dumps(result)) > call.max_bytes:
@@ -63,7 +63,7 @@ def _deliverable(call: Call, answer: ActionResult, inventory: Inventory) -> Acti
     return ActionResult(result=result, truncated=answer.truncated)
 
 
-def _judge(call: Call, fault: faults.Fault, resent: bool, inventory: Inventory) -> StepReport | Failure:
+def _judge(call: Invocation, fault: faults.Fault, resent: bool, inventory: Inventory) -> StepReport | Failure:
     request = call.request
     # A Source's complaint often quotes what it was sent.
     sent = [call.tool.entry.entry, *(value for value in request.arguments.values() if isinstance(value, str))]

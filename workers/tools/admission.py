@@ -7,14 +7,14 @@ from engine.protocol.actions import ActionRequest
 from engine.protocol.wire import MAX_PAYLOAD_BYTES
 from workers.tools.faults import NotSent
 from workers.tools.inventory import Inventory
-from workers.tools.tool import Call, Tool
+from workers.tools.tool import Invocation, Tool
 
 MAX_RESULT_BYTES = MAX_PAYLOAD_BYTES - 1024  # The engine's limit is on the whole `ActionResult`.
 
 _TYPES: dict[str, tuple[type, ...]] = {"string": (str,), "number": exact.NUMBERS, "boolean": (bool,)}
 
 
-def admit(inventory: Inventory, request: ActionRequest) -> Call:
+def admit(inventory: Inventory, request: ActionRequest) -> Invocation:
     tool = inventory.tools.get(request.tool)
     if tool is None:
         raise NotSent(f"This Worker's manifest has no Tool {request.tool}. Add it, and reissue the Connection.")
@@ -26,7 +26,7 @@ def admit(inventory: Inventory, request: ActionRequest) -> Call:
     _check_arguments(tool.traits.params or tool.entry.params, request.arguments)
     _check_review(tool, request)
     fence, policy = tool.entry.fence, request.policy
-    return Call(
+    return Invocation(
         tool,
         request,
         seconds=_lowest(fence.timeout_ms, policy.timeout_ms) / 1000,

@@ -49,7 +49,7 @@ class Tool:
 
 
 @dataclass(frozen=True)
-class Call:
+class Invocation:
     """Each limit is the lower of the Tool's fence and the Source policy."""
 
     tool: Tool
@@ -68,5 +68,5 @@ class Adapter(Protocol):
     def probe(self, tool: Tool) -> None:
         """Try the Source, and change nothing. Raises a `Fault`."""
 
-    def run(self, call: Call) -> ActionResult:
+    def run(self, call: Invocation) -> ActionResult:
         """Raises a `Fault`."""

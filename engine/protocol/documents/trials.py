@@ -13,7 +13,6 @@ from engine.protocol.exact import Json
 from engine.protocol.wire import ERROR_CODE
 
 FORMAT = "rulith.test/v1"
-SUFFIXES = (".test.yaml", ".test.yml")
 
 
 class Asked(Shape):

@@ -15,7 +15,7 @@ from engine.protocol import exact
 from engine.protocol.actions import ActionResult
 from workers.tools import faults
 from workers.tools.manifest import Entry
-from workers.tools.tool import Call, Tool, Traits, Unfit
+from workers.tools.tool import Invocation, Tool, Traits, Unfit
 from workers.tools.vault import Source
 
 MAX_TERMS, MAX_LIST, MAX_EXPONENT, MAX_PLACES = 200, 10_000, 1000, 100
@@ -41,7 +41,7 @@ def probe(tool: Tool) -> None:
     """There is no Source to reach."""
 
 
-def run(call: Call) -> ActionResult:
+def run(call: Invocation) -> ActionResult:
     entry = call.tool.entry
     try:
         value = _formula(entry.entry, tuple(entry.params))(call.request.arguments)
@@ -77,7 +77,7 @@ def _formula(text: str, names: tuple[str, ...]) -> Formula:
             case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
                 first, second, apply = build(left), build(right), _OPERATORS[type(sign)]
                 return lambda arguments: apply(_fraction(first(arguments)), _fraction(second(arguments)))
-            case ast.Call(ast.Name(name), given, []) if name in _FUNCTIONS and len(given) in _FUNCTIONS[name][0]:
+            case ast.Invocation(ast.Name(name), given, []) if name in _FUNCTIONS and len(given) in _FUNCTIONS[name][0]:
                 parts, function = [build(each) for each in given], _FUNCTIONS[name][1]
                 return lambda arguments: function(*(part(arguments) for part in parts))
         raise Unfit(f"A formula cannot hold '{written[:80]}'.", _GRAMMAR)

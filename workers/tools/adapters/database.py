@@ -7,7 +7,7 @@ from engine.protocol.actions import ActionResult
 from workers.tools import faults
 from workers.tools.adapters import postgres, sql, sqlite
 from workers.tools.manifest import Entry
-from workers.tools.tool import Call, Tool, Traits, Unfit
+from workers.tools.tool import Invocation, Tool, Traits, Unfit
 from workers.tools.vault import SQLITE, Source
 
 MAX_CHANGED_ROWS = 50  # Unless the fence says otherwise.
@@ -37,7 +37,7 @@ def probe(tool: Tool) -> None:
     driver.probe(tool.source.dsn, _statement(tool.entry, tool.source))
 
 
-def run(call: Call) -> ActionResult:
+def run(call: Invocation) -> ActionResult:
     tool, request = call.tool, call.request
     statement = _statement(tool.entry, tool.source)
     given = request.arguments | {KEY: request.idempotency_key, FENCING_NUMBER: request.fencing_number}

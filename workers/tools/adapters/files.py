@@ -15,7 +15,7 @@ from engine.protocol.actions import ActionResult
 from workers.tools import atomic, faults
 from workers.tools.adapters import rows, tree
 from workers.tools.manifest import Entry
-from workers.tools.tool import Call, Tool, Traits, Unfit
+from workers.tools.tool import Invocation, Tool, Traits, Unfit
 from workers.tools.vault import Source
 
 MAX_ENTRIES = 10_000  # That one call looks at.
@@ -53,7 +53,7 @@ def probe(tool: Tool) -> None:
             raise faults.Rejected("The Source's root cannot be written. Check its permissions.")
 
 
-def run(call: Call) -> ActionResult:
+def run(call: Invocation) -> ActionResult:
     root, operation = call.tool.source.root, call.tool.entry.entry
     assert root
     parts = tree.names(call.request.arguments.get("path") or "")
@@ -71,7 +71,7 @@ def run(call: Call) -> ActionResult:
         raise faults.Rejected(f"'path' cannot be used: {error.strerror}.{note}") from None
 
 
-def _read(call: Call, root: Path, parts: list[str]) -> exact.Json:
+def _read(call: Invocation, root: Path, parts: list[str]) -> exact.Json:
     operation = call.tool.entry.entry
     content = tree.read(root, parts, MAX_SCANNED_BYTES if operation == "hash" else call.max_bytes)
     if operation == "hash":
@@ -83,7 +83,7 @@ def _read(call: Call, root: Path, parts: list[str]) -> exact.Json:
         raise faults.Rejected(f"The file is not valid JSON: {error}.") from None
 
 
-def _write(call: Call, root: Path, parts: list[str]) -> exact.Json:
+def _write(call: Invocation, root: Path, parts: list[str]) -> exact.Json:
     arguments = call.request.arguments
     text = arguments["text"] if "text" in arguments else exact.readable(arguments["value"], 2) + "\n"
     if text != exact.printable(text):
@@ -116,7 +116,7 @@ def _as_text(content: bytes) -> str:
 class _Walk:
     """The entries under a folder. `partial` is set by whatever is passed over, so that no gap looks like absence."""
 
-    call: Call
+    call: Invocation
     root: Path
     start: list[str]
     deep: bool

@@ -16,7 +16,7 @@ from engine.protocol.actions import ActionResult
 from workers import portal
 from workers.tools import faults
 from workers.tools.manifest import SLOT, Completion, Entry
-from workers.tools.tool import Call, Tool, Traits, Unfit
+from workers.tools.tool import Invocation, Tool, Traits, Unfit
 from workers.tools.vault import Source
 
 MAX_TARGET = 8192
@@ -58,7 +58,7 @@ def probe(tool: Tool) -> None:
         raise faults.Rejected("The Source answered HTTP 401. Check its token in the vault.")
 
 
-def run(call: Call) -> ActionResult:
+def run(call: Invocation) -> ActionResult:
     answer = portal.run(_send(_request(call), call.seconds, call.max_bytes))
     _check_status(call, answer)
     marker = (call.tool.entry.fence.completion or Completion()).marker
@@ -75,7 +75,7 @@ def _method(entry: Entry) -> str:
     return entry.fence.method or ("GET" if entry.kind in (None, "read") else "POST")
 
 
-def _request(call: Call) -> httpx.Request:
+def _request(call: Invocation) -> httpx.Request:
     tool, request, method = call.tool, call.request, _method(call.tool.entry)
     headers, body = {"accept": "application/json", **tool.source.headers, "accept-encoding": "identity"}, None
     if tool.writes:
@@ -140,7 +140,7 @@ async def _send(request: httpx.Request, seconds: float, max_bytes: int) -> _Answ
     return answer
 
 
-def _check_status(call: Call, answer: _Answer) -> None:
+def _check_status(call: Invocation, answer: _Answer) -> None:
     status, said = answer.status, f"The Source answered HTTP {answer.status}"
     # A read's 202 or 206 is not the whole answer, and a write's 202 is only a promise.
     if status in (call.tool.entry.fence.completion or Completion()).statuses:
@@ -155,7 +155,7 @@ def _check_status(call: Call, answer: _Answer) -> None:
     raise faults.InDoubt(f"{said}, and redirects are not followed." if 300 <= status < 400 else f"{said}.")
 
 
-def _result(call: Call, answer: _Answer) -> Any:
+def _result(call: Invocation, answer: _Answer) -> Any:
     if len(answer.body) > call.max_bytes:
         raise faults.too_large(call.max_bytes)
     if not answer.body:

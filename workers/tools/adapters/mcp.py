@@ -13,7 +13,7 @@ from workers import mcp_client
 from workers.mcp_wire import Exchange
 from workers.tools import faults
 from workers.tools.manifest import Entry
-from workers.tools.tool import Call, Tool, Traits, Unfit
+from workers.tools.tool import Invocation, Tool, Traits, Unfit
 from workers.tools.vault import Source
 
 PROBE_SECONDS = 10
@@ -37,7 +37,7 @@ def probe(tool: Tool) -> None:
         raise faults.Rejected(f"The server has no tool '{tool.entry.entry}'. {remedy}")
 
 
-def run(call: Call) -> ActionResult:
+def run(call: Invocation) -> ActionResult:
     tool, request = call.tool, call.request
     exchange = Exchange(request.arguments, request.idempotency_key if tool.writes else None, request.fencing_number)
     try:

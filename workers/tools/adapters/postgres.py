@@ -18,7 +18,7 @@ from engine.protocol.actions import ActionResult
 from workers.tools import faults
 from workers.tools.adapters import rows
 from workers.tools.adapters.sql import Statement
-from workers.tools.tool import Call, Unfit
+from workers.tools.tool import Invocation, Unfit
 
 CONNECT_SECONDS = 5
 GRACE_SECONDS = 1  # For the server to report its own timeout, before the connection is cut.
@@ -54,7 +54,7 @@ def probe(dsn: str, statement: Statement) -> None:
                 raise error
 
 
-def execute(call: Call, statement: Statement, values: list[Any]) -> ActionResult:
+def execute(call: Invocation, statement: Statement, values: list[Any]) -> ActionResult:
     with _transaction(call.tool.source.dsn, call.seconds, writes=statement.writes) as connection:
         cursor = psycopg.RawCursor(connection)
         # Both ways use the extended protocol, in which the server too refuses a second statement.
@@ -68,7 +68,9 @@ def execute(call: Call, statement: Statement, values: list[Any]) -> ActionResult
         return result
 
 
-def _stream(call: Call, cursor: psycopg.RawCursor, statement: Statement, values: list[Any]) -> tuple[ActionResult, int]:
+def _stream(
+    call: Invocation, cursor: psycopg.RawCursor, statement: Statement, values: list[Any]
+) -> tuple[ActionResult, int]:
     """The rows, and for a write how many there are, as far as one past its limit."""
     count = 0
 

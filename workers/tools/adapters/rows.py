@@ -8,12 +8,12 @@ from typing import Any
 from engine.protocol import exact
 from engine.protocol.actions import ActionResult
 from workers.tools import faults
-from workers.tools.tool import Call
+from workers.tools.tool import Invocation
 
 _ENVELOPE_BYTES = 32  # For what stands around the rows.
 
 
-def collect(call: Call, rows: Iterable[exact.Json]) -> ActionResult:
+def collect(call: Invocation, rows: Iterable[exact.Json]) -> ActionResult:
     """Takes at most one row more than it keeps, so a large table is never fetched."""
     kept, room = list[exact.Json](), call.max_bytes - _ENVELOPE_BYTES
     for row in rows:
@@ -24,7 +24,7 @@ def collect(call: Call, rows: Iterable[exact.Json]) -> ActionResult:
     return ActionResult(result={"rows": kept})
 
 
-def changed(call: Call, returned: ActionResult, count: int) -> ActionResult:
+def changed(call: Invocation, returned: ActionResult, count: int) -> ActionResult:
     """For the moment before a commit. Raising rolls the change back."""
     fewest = call.tool.entry.fence.min_rows
     if count > call.max_rows:

@@ -20,7 +20,7 @@ from engine.protocol.actions import ActionResult
 from workers import failures
 from workers.tools import faults
 from workers.tools.manifest import Entry
-from workers.tools.tool import Call, Tool, Traits, Unfit
+from workers.tools.tool import Invocation, Tool, Traits, Unfit
 from workers.tools.vault import Source
 
 BASE_ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
@@ -55,7 +55,7 @@ def probe(tool: Tool) -> None:
     """Only running the program would tell more than `inspect` has."""
 
 
-def run(call: Call) -> ActionResult:
+def run(call: Invocation) -> ActionResult:
     with _start(call) as process:
         try:
             output = _output(call, process)
@@ -76,7 +76,7 @@ def run(call: Call) -> ActionResult:
     raise faults.InDoubt(f"{ended}.")
 
 
-def _start(call: Call) -> subprocess.Popen[bytes]:
+def _start(call: Invocation) -> subprocess.Popen[bytes]:
     tool = call.tool
     try:
         unchanged = inspect(tool.entry, tool.source, tool.root) == tool.traits
@@ -103,7 +103,7 @@ def _start(call: Call) -> subprocess.Popen[bytes]:
         raise faults.NotSent(f"The program cannot be started: {error.strerror}. Check its #! line.") from None
 
 
-def _environment(call: Call) -> dict[str, str]:
+def _environment(call: Invocation) -> dict[str, str]:
     entry, request = call.tool.entry, call.request
     passed = {name: os.environ[name] for name in (entry.env.names if entry.env else ()) if name in os.environ}
     ours = {"RULITH_INVOCATION_ID": str(request.call_id), "RULITH_EXECUTION_KEY": request.idempotency_key}
@@ -112,7 +112,7 @@ def _environment(call: Call) -> dict[str, str]:
     return BASE_ENVIRONMENT | passed | call.tool.source.env | ours
 
 
-def _output(call: Call, process: subprocess.Popen[bytes]) -> bytes:
+def _output(call: Invocation, process: subprocess.Popen[bytes]) -> bytes:
     """Until the program exits, which need not be when its output closes: a child of it may hold that open."""
     assert process.stdout
     output, deadline = bytearray(), time.monotonic() + call.seconds

@@ -12,7 +12,7 @@ from engine.protocol.actions import ActionResult
 from workers.tools import faults
 from workers.tools.adapters import rows
 from workers.tools.adapters.sql import Statement
-from workers.tools.tool import Call
+from workers.tools.tool import Invocation
 from workers.tools.vault import SQLITE
 
 MAX_VALUE_BYTES = 16 << 20
@@ -24,7 +24,7 @@ def probe(dsn: str, statement: Statement) -> None:
         connection.execute(f"EXPLAIN {statement.text}", [None] * len(statement.slots))
 
 
-def execute(call: Call, statement: Statement, values: list[Any]) -> ActionResult:
+def execute(call: Invocation, statement: Statement, values: list[Any]) -> ActionResult:
     bound = [_bindable(name, value) for name, value in zip(statement.slots, values, strict=True)]
     with _transaction(call.tool.source.dsn, call.seconds, writes=statement.writes) as connection:
         with closing(connection.execute(statement.text, bound)) as cursor:

@@ -1,0 +1,24 @@
+"""No connection to the database is held across a slow call."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db import InterfaceError, OperationalError, connection
+
+from engine.protocol.errors import EngineUnavailable
+
+
+def give_back() -> None:
+    if not connection.in_atomic_block:
+        connection.close()
+
+
+@contextmanager
+def borrowed_connection() -> Iterator[None]:
+    """For a thread that is no request's: Django gives a request's back by itself."""
+    try:
+        yield
+    except (OperationalError, InterfaceError) as error:
+        raise EngineUnavailable(f"The database did not answer ({type(error.__cause__).__name__}).") from None
+    finally:
+        give_back()
