@@ -17,6 +17,7 @@ def options(description: str | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--peers", default=".venv/peers/bin/python", help="the Python that has the peers")
+    parser.add_argument("--one-core", action="store_true", help="keep every contestant on one core, with taskset")
     return parser.parse_args()
 
 
@@ -32,7 +33,8 @@ def rounds_of(
     for _ in range(given.rounds):
         for name, module in modules.items():
             python = given.peers if ".peers." in module else sys.executable
-            output = subprocess.check_output([python, "-m", module, database(name), *more], timeout=600)
+            pinned = ["taskset", "--cpu-list", "0"] if given.one_core else []
+            output = subprocess.check_output([*pinned, python, "-m", module, database(name), *more], timeout=600)
             rounds[name].append(json.loads(output.splitlines()[-1]))
     return rounds
 

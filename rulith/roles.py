@@ -7,6 +7,7 @@ import signal
 import sys
 from functools import partial
 
+from engine.protocol import config
 from engine.protocol.config import BadSetting
 from engine.protocol.engine import Engine
 from engine.protocol.errors import EngineUnavailable
@@ -51,6 +52,14 @@ def task_worker(engine: Engine, modules: list[str]) -> Worker:
     return Worker(engine, Options.from_environment("TASK"), sorted(found), partial(handlers.run, found))
 
 
+def settle_on_a_core(kind: str) -> None:
+    """Not by default for handlers, whose libraries and child processes may well use more than one."""
+    if config.flag(f"{kind}_ONE_CORE", kind == "AGENT"):
+        from rulith import one_core
+
+        one_core.keep_to_one()
+
+
 def serve(worker: Worker, greeting: str = "") -> None:
     """The first signal lets the Jobs in hand finish; a second one does not wait."""
     logging.config.dictConfig(logs.configuration())
@@ -89,8 +98,10 @@ def main(role: str, *modules: str) -> None:
 
         sweeping.run()
     elif role == "agent":
+        settle_on_a_core("AGENT")
         serve(agent_worker(local_engine(), starter_tools=starter.is_on_this_folder()))
     else:
+        settle_on_a_core("TASK")
         serve(task_worker(local_engine(), list(modules)))
 
 

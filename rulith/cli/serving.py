@@ -59,6 +59,7 @@ def agent_worker() -> None:
     from workers.http import HttpEngine
 
     engine = HttpEngine(*connecting.worker_address("agent-worker"))
+    roles.settle_on_a_core("AGENT")
     worker = roles.agent_worker(engine, starter_tools=starter.is_on_this_folder())
     roles.serve(worker, f"Agent Worker polling {engine.api.url}.")
 
@@ -71,5 +72,6 @@ def task_worker(
     from workers.http import HttpEngine
 
     engine = HttpEngine(*connecting.worker_address("task-worker"))
+    roles.settle_on_a_core("TASK")
     worker = roles.task_worker(engine, modules)
     roles.serve(worker, f"Polling {engine.api.url} for {', '.join(worker.topics)}.")
