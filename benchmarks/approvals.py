@@ -22,9 +22,9 @@ def main() -> None:
         from engine.runs.models import Task
 
         person, approved_at = Principal.objects.create(name="reviewer", groups=[ADMIN, "finance"]), []
-        with subprocess.Popen(
-            [sys.executable, "-m", "benchmarks.approvals", database, url], stdout=subprocess.PIPE
-        ) as worker:
+        rulith_turns.use_model(url, 1)
+        command = [sys.executable, "-m", "benchmarks.approvals", database, url]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
             worker.stdout.readline()
             for _ in range(APPROVALS):
                 run = driver.start(person, DEFAULT_PROJECT, "flow", {})
@@ -46,6 +46,6 @@ if __name__ == "__main__" and sys.argv[1:]:
     installation.use(sys.argv[1])
     rulith_turns.prepare(sys.argv[2], 1, policy="approval_required", idempotency="none", approvers=["finance"])
     print(flush=True)
-    time.sleep(600)
+    sys.stdin.read()
 elif __name__ == "__main__":
     main()

@@ -10,6 +10,17 @@ from rulith import roles
 from tests.support import documents
 
 
+def use_model(url: str, turns: int) -> str:
+    model = f"turns-{turns}"
+    os.environ.update(
+        RULITH_LLM_BASE_URL=f"{url}/v1",
+        RULITH_LLM_API_KEY="k",
+        RULITH_LLM_MODEL=model,
+        RULITH_AGENT_ALLOWED_TOOLS="shop",
+    )
+    return model
+
+
 def prepare(url: str, turns: int, **tool: object) -> None:
     """Deploy an agent that uses the instant services, and start what `rulith up` runs for it."""
     from engine.access.models import DEFAULT_PROJECT
@@ -18,13 +29,7 @@ def prepare(url: str, turns: int, **tool: object) -> None:
     from engine.service import deploy
     from rulith.sweeping import sweep_until
 
-    model = f"turns-{turns}"
-    os.environ.update(
-        RULITH_LLM_BASE_URL=f"{url}/v1",
-        RULITH_LLM_API_KEY="k",
-        RULITH_LLM_MODEL=model,
-        RULITH_AGENT_ALLOWED_TOOLS="shop",
-    )
+    model = use_model(url, turns)
     prices.add(ENGINE, prices.NewPrice(model=model, input_per_million=1, output_per_million=1))
     deploy.deploy(ENGINE, DEFAULT_PROJECT, documents.tool_server(f"{url}/mcp", {"look_up": tool}))
     deploy.deploy(

@@ -1,27 +1,32 @@
 """How long `rulith validate` takes, and `rulith up` on a folder that it has run on before."""
 
 import os
+import socket
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 from statistics import median
 
-from tests.support.cases import EXAMPLES
-from tests.support.world import free_port
+from rulith import starter
 
 RULITH = [sys.executable, "-m", "rulith"]
 
 
 def validate() -> float:
     began = time.perf_counter()
-    subprocess.run([*RULITH, "validate", EXAMPLES.parent / "rulith/starter/documents"], check=True, capture_output=True)
+    subprocess.run(
+        [*RULITH, "validate", Path(starter.__file__).with_name("documents")], check=True, capture_output=True
+    )
     return time.perf_counter() - began
 
 
 def up(home: str) -> float:
     quiet = {"RULITH_MODEL_DISCOVERY_ENABLED": "false", "RULITH_PRICE_CATALOG_ENABLED": "false"}
-    began, command = time.perf_counter(), [*RULITH, "up", "--port", str(free_port())]
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        command = [*RULITH, "up", "--port", str(probe.getsockname()[1])]
+    began = time.perf_counter()
     with subprocess.Popen(
         command, env=os.environ | quiet | {"RULITH_DATA_DIR": home}, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as running:
