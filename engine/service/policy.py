@@ -100,6 +100,7 @@ def stop(actor: Principal, project_id: UUID, kind: Stop.Kind, name: str, reason:
     """A misspelt name is refused: it would look stopped, and stop nothing."""
     authorize(actor, May.CORRECT, project_id)
     if name.partition("@")[0] not in (known := switches(project_id)[kind]):
-        remedy = did_you_mean(name, known, f"There are: {', '.join(known[:50]) or 'none'}.")
+        # All of them too, since the nearest name may well be another tool's.
+        remedy = f"{did_you_mean(name, known, '')} There are: {', '.join(known[:50]) or 'none'}.".lstrip()
         raise NotFound(f"Nothing was stopped: there is no {kind} '{name}'. {remedy if any(known) else 'Give no name.'}")
     stops.throw(actor, project_id, kind, name, reason)

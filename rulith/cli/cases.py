@@ -52,7 +52,7 @@ def _print(found: exact.Json, as_json: bool, *, reasons: bool) -> None:
     state = found["status"] if found["state"] == "ENDED" else found["state"]
     say(f"{state} {found['outcome'] or found['stopCode'] or ''}".strip())
     for line in (
-        [exact.readable(found["result"])]
+        [exact.readable(found["result"]) if found["result"] is not None else "Its data has been erased."]
         if found["outcome"]
         else [each["message"] for each in found["waitingFor"] if reasons]
     ):

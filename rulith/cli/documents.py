@@ -35,7 +35,9 @@ def _files(paths: list[Path]) -> Iterator[Path]:
             continue
         shown = under(path, _is_document)
         if not shown:
-            raise config.BadSetting(f"{path}: this folder has no .yaml or .yml file.")
+            raise config.BadSetting(
+                f"{path}: this folder has no document. A test finds its own beside it, or through 'uses'."
+            )
         yield from shown
 
 
@@ -154,5 +156,9 @@ def export(
     ]
     if len(found) != 1:
         kinds = " or ".join(each["kind"] for each in found)
-        sys.exit(f"Say which with --kind: {kinds}." if found else f"No document '{key}' is deployed.")
+        sys.exit(
+            f"Say which with --kind: {kinds}."
+            if found
+            else f"No document '{key}' is deployed. A Capability's key is NAME@VERSION."
+        )
     print(found[0]["source"], end="")

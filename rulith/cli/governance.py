@@ -38,7 +38,12 @@ def policy(
         raise InvalidRequest(f"Write {wrong[0]}=VALUE. `rulith policy` lists the names.")
     if changes:
         api.json(
-            "PATCH", "/policy", {name: value or None for name, _, value in (each.partition("=") for each in changes)}
+            "PATCH",
+            "/policy",
+            {
+                name: None if value.lower() in ("", "null") else value
+                for name, _, value in (each.partition("=") for each in changes)
+            },
         )
     print(exact.readable(api.json("GET", "/policy"), 2))
 

@@ -77,7 +77,7 @@ def _formula(text: str, names: tuple[str, ...]) -> Formula:
             case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
                 first, second, apply = build(left), build(right), _OPERATORS[type(sign)]
                 return lambda arguments: apply(_fraction(first(arguments)), _fraction(second(arguments)))
-            case ast.Invocation(ast.Name(name), given, []) if name in _FUNCTIONS and len(given) in _FUNCTIONS[name][0]:
+            case ast.Call(ast.Name(name), given, []) if name in _FUNCTIONS and len(given) in _FUNCTIONS[name][0]:
                 parts, function = [build(each) for each in given], _FUNCTIONS[name][1]
                 return lambda arguments: function(*(part(arguments) for part in parts))
         raise Unfit(f"A formula cannot hold '{written[:80]}'.", _GRAMMAR)
