@@ -28,6 +28,7 @@ def test_no_route_answers_500(world, monkeypatch, examples):
     }
     monkeypatch.setattr("engine.providers.hooks.client", SimpleNamespace(try_model=refuse, list_models=refuse))
     monkeypatch.setattr("engine.runs.leases.MAX_WAIT_MS", 10)
+    world.setenv("RULITH_WORK_OVERDUE_SECONDS", "3600")  # No worker runs here, and that probe would rightly say so.
     schema = schemathesis.openapi.from_url(f"{world.url}/api/openapi.json")
     # The first two are other names for the same routes, and the stream never ends.
     schema = schema.exclude(path_regex="/projects/.+|/process-instances/|/stream$")
