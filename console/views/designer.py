@@ -21,7 +21,7 @@ from engine.calls.models import Call
 from engine.processes import driver
 from engine.protocol import exact
 from engine.protocol.documents.kinds import AGENT, CAPABILITY, PROCESS
-from engine.protocol.errors import NotFound, Refused
+from engine.protocol.errors import InvalidRequest, NotFound, Refused
 from engine.runs.models import Job, Run
 from engine.runs.payloads import Payloads
 from engine.service import authoring, backtests, deploy, drafts, saved_tests, waiting
@@ -49,8 +49,9 @@ def _write(request: Request, draft_id: UUID | None = None) -> HttpResponse:
 
 
 def _discard(request: Request, draft_id: UUID | None = None) -> HttpResponse:
-    if draft_id:
-        drafts.reject(request.user, request.project_id, draft_id)
+    if draft_id is None:
+        raise InvalidRequest("This names no draft. Reload the page, and try again.")
+    drafts.reject(request.user, request.project_id, draft_id)
     return done(request, "The draft is discarded.", reverse("designer"))
 
 

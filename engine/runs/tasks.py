@@ -60,10 +60,14 @@ def acting_on(actor: Principal, project_id: UUID, task_id: UUID) -> Iterator[tup
         unit, task = tx.lock_owner(Task, task_id)
         if refusal := obstacle(actor, task):
             raise refusal
-        unit.require_active()
-        if task.expires_at and task.expires_at <= unit.now:
-            raise WorkRetired("This approval has expired. The agent is told, and may ask again.")
+        _require_in_time(unit, task)
         yield unit, task
+
+
+def _require_in_time(unit: Unit, task: Task) -> None:
+    unit.require_active()
+    if task.expires_at and task.expires_at <= unit.now:
+        raise WorkRetired("This approval has expired. The agent is told, and may ask again.")
 
 
 def claim(actor: Principal, project_id: UUID, task_id: UUID) -> None:
@@ -81,7 +85,7 @@ def unclaim(actor: Principal, project_id: UUID, task_id: UUID) -> None:
             audit.record(actor, "TASK_RELEASED", project_id, task.run_id, task=task.id)
         elif refusal := obstacle(actor, task):
             raise refusal
-        unit.require_active()
+        _require_in_time(unit, task)
         task.status, task.assignee_id = TaskStatus.AVAILABLE, None
         unit.record("TASK_UNCLAIMED", task.activity, taskId=str(task.id))
 
