@@ -24,6 +24,9 @@ def connect() -> Celery:
         task_ignore_result=True,
         task_publish_retry=False,  # The sweeper rings again.
         worker_prefetch_multiplier=1,
+        # After a reconnection, the pool's threads would raise the count again on the main thread's AMQP socket,
+        # and the worker would hang.
+        worker_enable_prefetch_count_reduction=False,
         worker_enable_remote_control=False,
     )
     return app

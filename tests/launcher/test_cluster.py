@@ -1,4 +1,4 @@
-"""The commands of docker-compose.yml, as processes on this machine, with real Redis and a real identity provider."""
+"""The commands of docker-compose.yml, as processes on this machine, with a real broker and identity provider."""
 
 import json
 import os
@@ -10,6 +10,9 @@ import threading
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
+from secrets import token_hex
+from tempfile import mkdtemp
+from urllib.parse import urlsplit
 
 import httpx
 import pytest
@@ -21,6 +24,8 @@ from tests.support.cases import Example
 from tests.support.world import Client, free_port, spawn, wait_until
 
 ROOT = Path(__file__).parents[2]
+# The one on Debian's PATH would start the machine's own service, so its real place comes first.
+RABBITMQ = shutil.which("rabbitmq-server", path=f"/usr/lib/rabbitmq/bin:{os.environ['PATH']}")
 SERVICES = YAML(typ="safe").load(ROOT / "docker-compose.yml")["services"]
 
 
@@ -61,6 +66,36 @@ class Cluster:
     def secrets(self, name):
         return dotenv_values(self.folder / name / ".env.dev")
 
+    def redis(self):
+        """Like `rabbitmq`, gives the broker's URL and a function that starts it empty."""
+        if not shutil.which("redis-server"):
+            pytest.skip("redis-server is not on PATH")
+        url = self.secrets("rulith")["RULITH_BROKER_URL"].replace("redis:6379", f"127.0.0.1:{(port := free_port())}")
+        return url, partial(self.start, "redis", "--bind", "127.0.0.1", "--port", port)
+
+    def rabbitmq(self):
+        if not RABBITMQ:
+            pytest.skip("rabbitmq-server is not installed")
+        port, password = free_port(), token_hex()
+        env = self.env | {"ERL_EPMD_ADDRESS": "127.0.0.1", "ERL_EPMD_PORT": str(free_port())}
+        spawn(self.cleanup, self.folder, ["epmd"], env)  # Or Erlang would leave one behind.
+
+        def start():
+            home = Path(mkdtemp(dir=self.folder))
+            (home / "rabbitmq.conf").write_text(
+                f"listeners.tcp.1 = 127.0.0.1:{port}\ndefault_user = rulith\ndefault_pass = {password}\n"
+                "distribution.listener.interface = 127.0.0.1\n"
+            )
+            own = {f"RABBITMQ_{name}": str(home / name) for name in ("MNESIA_BASE", "LOG_BASE", "ENABLED_PLUGINS_FILE")}
+            own |= {"RABBITMQ_CONFIG_FILE": str(home / "rabbitmq.conf"), "RABBITMQ_DIST_PORT": str(free_port())}
+            own |= {"RABBITMQ_NODENAME": f"{home.name}@localhost", "HOME": str(home)}
+            own |= {"RUNNING_UNDER_SYSTEMD": "true"}  # No shell then stands between a kill and the server.
+            server = spawn(self.cleanup, self.folder, [RABBITMQ], env | own)
+            wait_until(lambda: "Starting broker... completed" in server.log.read_text(), 120)
+            return server
+
+        return f"amqp://rulith:{password}@127.0.0.1:{port}/", start
+
 
 def answers(url):
     with suppress(httpx.TransportError):
@@ -69,18 +104,20 @@ def answers(url):
 
 @pytest.fixture
 def cluster(tmp_path, world):
-    if not shutil.which("redis-server"):
-        pytest.skip("redis-server is not on PATH")
     (tmp_path / "secrets").mkdir()
     with ExitStack() as cleanup:
         yield Cluster(tmp_path / "secrets", cleanup)
 
 
 @pytest.mark.thorough
-def test_s10_cases_finish_though_the_broker_is_emptied_and_down_during_an_approval(world, running_provider, cluster):
-    shop, web, redis_port = Example(world, "refunds"), f"http://127.0.0.1:{free_port()}", free_port()
+@pytest.mark.parametrize("kind", [Cluster.redis, Cluster.rabbitmq])
+def test_s10_cases_finish_though_the_broker_is_emptied_and_down_during_an_approval(
+    world, running_provider, cluster, kind
+):
+    shop, web = Example(world, "refunds"), f"http://127.0.0.1:{free_port()}"
     cluster.env |= {name: value for name, value in os.environ.items() if name.startswith("RULITH_LLM")}
     assert cluster.start("provision").wait() == 0
+    broker_url, start_broker = kind(cluster)
     ours, agents = cluster.secrets("rulith"), cluster.secrets("agent")
     realm = json.loads((cluster.folder / "keycloak/rulith-realm.json").read_text())
     running_provider.serve(web, *(client["secret"] for client in realm["clients"]))
@@ -88,11 +125,10 @@ def test_s10_cases_finish_though_the_broker_is_emptied_and_down_during_an_approv
     addresses = {
         "DATABASE_URL": world.database_url,
         "ENCRYPTION_KEY": os.environ["RULITH_ENCRYPTION_KEY"],  # That database's.
-        "BROKER_URL": ours["RULITH_BROKER_URL"].replace("redis:6379", f"127.0.0.1:{redis_port}"),
+        "BROKER_URL": broker_url,
         "OIDC_ISSUER": running_provider.issuer,
     }
-    start_redis = partial(cluster.start, "redis", "--bind", "127.0.0.1", "--port", redis_port)
-    redis = start_redis()
+    broker = start_broker()
     assert cluster.start("setup", **addresses).wait() == 0
     ends = [cluster.start("web", **addresses, PORT=web.rpartition(":")[2])]
     ends += [cluster.start(service, **addresses) for service in ("sweeper", "worker", "worker")]
@@ -110,13 +146,13 @@ def test_s10_cases_finish_though_the_broker_is_emptied_and_down_during_an_approv
     [approval] = wait_until(lambda: api.get("/tasks"), 120)
     cases += [shop.open({"order": f"K{at}", "message": "The lamp."}) for at in range(1, 20)]
 
-    redis.kill()
+    broker.kill()
     api.post(f"/tasks/{approval['id']}/decision", {"outcome": "approve"})
     wait_until(lambda: "149.00" in shop.amounts)
     wait_until(lambda: not Job.objects.filter(state="LOCKED").exists())
     world.advance(61, sweep=False)
     assert answers(f"{web}/api/actuator/health/work") == 503
-    start_redis()
+    start_broker()
     wait_until(lambda: not Run.objects.filter(ended_at=None).exists(), 180)
 
     assert ({case.outcome for case in cases}, len(shop.posts)) == ({"refunded"}, 20)
@@ -131,4 +167,4 @@ def test_s10_cases_finish_though_the_broker_is_emptied_and_down_during_an_approv
         process.terminate()
     assert [process.wait(60) for process in ends] == [0] * 5
     assert "broker did not answer" in json.loads(ends[1].log.read_text().splitlines()[0])["message"]
-    assert not any(ours["RULITH_BROKER_URL"][9:50] in process.log.read_text() for process in cluster.processes)
+    assert not any(urlsplit(broker_url).password in process.log.read_text() for process in cluster.processes)
