@@ -36,6 +36,8 @@ def _follow_the_room(allowed: set[int]) -> None:
             for thread in process.threads():
                 with suppress(ProcessLookupError):
                     os.sched_setaffinity(thread.id, {here})
+                    # A thread that wakes then waits its turn, where it would interrupt the one whose lock it needs.
+                    os.sched_setscheduler(thread.id, os.SCHED_BATCH, os.sched_param(0))
             # Unevenly, or two workers on one core would both leave it at once.
             seconds, used = LOOK_SECONDS * random.uniform(0.5, 1.5), time.process_time()
             busy = psutil.cpu_percent(seconds, percpu=True)

@@ -39,4 +39,5 @@ class Payloads:
 
     def digest(self, value: Any) -> str:
         """Keyed, because a plain hash of a short value is the value to anyone who can guess."""
-        return hmac.digest(self._digest_key, exact.canonical(value), "sha256").hex()
+        # Not hmac.digest, which gives up the interpreter's lock however short the value is.
+        return hmac.new(self._digest_key, exact.canonical(value), "sha256").hexdigest()

@@ -12,8 +12,8 @@ from rulith import roles
 roles.settle_on_a_core("TASK")
 roles.settle_on_a_core("AGENT")
 for _ in range(200 if os.environ["RULITH_AGENT_ONE_CORE"] != "false" else 10):
-    time.sleep(0.05 * (len(os.sched_getaffinity(0)) > 1))
-print(len(os.sched_getaffinity(0)))
+    time.sleep(0.05 * (os.sched_getscheduler(0) != os.SCHED_BATCH))
+print(len(os.sched_getaffinity(0)), os.sched_getscheduler(0))
 """
 
 
@@ -30,5 +30,6 @@ def test_it_moves_only_to_a_core_with_more_room(own, idle, chosen):
 @pytest.mark.parametrize("setting", ["", "false"])
 def test_only_the_agent_worker_keeps_to_one_core_unless_told_otherwise(setting):
     environment = os.environ | {"RULITH_AGENT_ONE_CORE": setting}
-    cores = subprocess.check_output([sys.executable, "-c", CORES_OF_AN_OLDER_THREAD], env=environment)
-    assert int(cores) == (len(os.sched_getaffinity(0)) if setting else 1)
+    said = subprocess.check_output([sys.executable, "-c", CORES_OF_AN_OLDER_THREAD], env=environment)
+    as_before = [len(os.sched_getaffinity(0)), os.sched_getscheduler(0)]
+    assert list(map(int, said.split())) == (as_before if setting else [1, os.SCHED_BATCH])
