@@ -21,6 +21,7 @@ from engine.access.models import Principal, Project
 from engine.access.permissions import May, allowed
 from engine.calls.models import Call
 from engine.protocol.errors import Refused
+from engine.protocol.wire import MAX_NOTE
 from engine.runs import control, incidents, starts
 from engine.runs.models import Run
 
@@ -63,7 +64,7 @@ site = Site()
 
 
 class Noted(ActionForm):
-    note = forms.CharField(label="Why (needed to cancel):", required=False, max_length=4000)
+    note = forms.CharField(label="Why (needed to cancel):", required=False, max_length=MAX_NOTE)
 
 
 @admin.register(Run, site=site)

@@ -56,6 +56,11 @@ def own_database_url() -> str:
     return config.text("DATABASE_URL") or os.environ.get("DATABASE_URL", "")
 
 
+def require_secret_key() -> None:
+    if not (config.text("SECRET_KEY") or read(KEYS)):
+        raise config.BadSetting("Set RULITH_SECRET_KEY to 50 or more random characters.")
+
+
 def read(name: str) -> dict[str, Any]:
     try:
         content: dict[str, Any] = json.loads((path() / name).read_bytes())

@@ -19,6 +19,7 @@ VERSION_HEADER = "X-Abada-Worker-Protocol-Version"
 LEASE_HEADER = "X-Rulith-Lease"
 MAX_PAYLOAD_BYTES = 1 << 20
 MAX_MILLISECONDS = 3_600_000
+MAX_NOTE = 4000  # Characters in any comment or reason that a person gives.
 ERROR_CODE = r"^[A-Za-z0-9_.:-]{1,128}$"
 
 # Safe to keep in history and logs: short, and free of control characters.

@@ -7,11 +7,12 @@ from engine.access.models import Principal
 from engine.access.permissions import May
 from engine.protocol.errors import InvalidRequest
 from engine.protocol.exact import Json, printable
+from engine.protocol.wire import MAX_NOTE
 from engine.runs import hooks, work
 from engine.runs.models import Job, JobState, Status
 from engine.runs.unit import Unit, command
 
-MAX_NOTE, MAX_NAMES, MAX_NAME = 4000, 1000, 255
+MAX_NAMES, MAX_NAME = 1000, 255
 
 
 def check_note(note: str | None) -> None:

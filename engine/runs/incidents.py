@@ -10,7 +10,7 @@ from engine.access.models import Principal
 from engine.access.permissions import May, authorize
 from engine.protocol.errors import NotFound, Refused, check_range
 from engine.protocol.outcomes import WORK_FAILED, Retried
-from engine.protocol.wire import Label, Message
+from engine.protocol.wire import MAX_NOTE, Label, Message
 from engine.runs import hooks, reports, work
 from engine.runs.models import Incident, Job, JobState
 from engine.runs.unit import Unit, command
@@ -20,7 +20,7 @@ RETRIED = "RETRIED"
 
 class Retry(Message):
     model: Label | None = None
-    reason: Annotated[str, Field(max_length=4000)] | None = None
+    reason: Annotated[str, Field(max_length=MAX_NOTE)] | None = None
     tool_outcome: Literal["PERFORMED", "NOT_PERFORMED"] | None = None
     accept_change: bool = False
 

@@ -12,11 +12,11 @@ from engine.access.permissions import SUPPORT, WORKER, May, allowed, authorize, 
 from engine.protocol.errors import Denied, NotFound, Refused, WorkRetired
 from engine.protocol.exact import Json
 from engine.protocol.outcomes import WORK_FAILED, Decided, Failed
+from engine.protocol.wire import MAX_NOTE
 from engine.runs import hooks, work
 from engine.runs.models import File, Task, TaskStatus
 from engine.runs.unit import Unit, command
 
-MAX_COMMENT = 4000
 APPROVE, REJECT = "approve", "reject"
 
 
@@ -147,8 +147,8 @@ def _check_answer(task: Task, outcome: str | None, comment: str | None, variable
         raise Refused("This task has no outcomes. Complete it instead.")
     if needs_comment.get(outcome) and not comment:
         raise Refused(f"Say why: '{outcome}' needs a comment.")
-    if comment and len(comment) > MAX_COMMENT:
-        raise Refused(f"The comment has {len(comment)} characters. Shorten it to {MAX_COMMENT}.")
+    if comment and len(comment) > MAX_NOTE:
+        raise Refused(f"The comment has {len(comment)} characters. Shorten it to {MAX_NOTE}.")
     if variables and task.kind == Task.Kind.TOOL_APPROVAL:
         raise Refused("An approval covers the call exactly as it was proposed, and takes no variables.")
     if taken := sorted(variables.keys() & task.reserved):

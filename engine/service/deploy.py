@@ -15,10 +15,9 @@ from engine.protocol import config, exact
 from engine.protocol.documents.checking import Surroundings
 from engine.protocol.documents.kinds import AGENT, PROCESS
 from engine.protocol.errors import Conflict, InvalidDocument, InvalidRequest, NotFound
+from engine.protocol.wire import MAX_NOTE
 from engine.providers.directory import Directory
 from engine.service import documents
-
-MAX_NOTE = 4000
 
 
 def _check(project_id: UUID, document: documents.Document) -> dict[str, dict[str, str]]:

@@ -36,6 +36,7 @@ def web(processes: Annotated[int, typer.Option(min=1, max=256, help="How many an
     from rulith import roles
 
     _require_own_database()
+    folder.require_secret_key()
     command = roles.web_command(config.text("HOST", "127.0.0.1"), _port(), processes, grace_seconds=10)
     os.execv(sys.executable, [sys.executable, "-P", "-m", *command])
 

@@ -51,8 +51,7 @@ def migrate() -> None:
 
 def _check_settings() -> None:
     """Read each now, so that a bad one is one clear line rather than a child that keeps dying."""
-    if not (config.text("SECRET_KEY") or folder.read(folder.KEYS)):
-        raise config.BadSetting("Set RULITH_SECRET_KEY to 50 or more random characters.")
+    folder.require_secret_key()
     oidc.provider()
     tokens.local_accounts_are_on()
     Directory()

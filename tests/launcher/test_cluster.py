@@ -21,7 +21,7 @@ from ruamel.yaml import YAML
 
 from engine.runs.models import Event, Job, Run
 from tests.support.cases import Example
-from tests.support.world import Client, free_port, spawn, wait_until
+from tests.support.world import Client, free_port, rulith, spawn, wait_until
 
 ROOT = Path(__file__).parents[2]
 # The one on Debian's PATH would start the machine's own service, so its real place comes first.
@@ -37,6 +37,15 @@ def test_docker_compose_accepts_the_file_and_hands_on_your_settings(tmp_path):
         services = YAML(typ="safe").load(checked.stdout)["services"]
         assert (set(services), checked.stderr) == (set(SERVICES), b"")
         assert services["agent"]["environment"].get("ABADA_AGENT_ALLOWED_TOOLS") == expected
+
+
+@pytest.mark.parametrize("missing", ["DATABASE_URL", "RULITH_SECRET_KEY"])
+def test_a_web_process_names_the_setting_that_it_lacks(tmp_path, missing):
+    given = {"DATABASE_URL": "postgresql://127.0.0.1:1/none", "RULITH_SECRET_KEY": token_hex(), missing: ""}
+    ended = rulith("web", env=given | {"RULITH_DATA_DIR": str(tmp_path)}, cwd=tmp_path)
+    [line] = ended.stderr.splitlines()
+    assert ended.returncode == 1
+    assert missing in line
 
 
 class Cluster:
