@@ -10,7 +10,7 @@ import signal
 import sys
 import tempfile
 import traceback
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from rulith import roles
@@ -35,14 +35,18 @@ class Doomed:
 
     def __init__(self, engine, fatal, trace):
         self.engine, self.fatal, self.trace, self.done = engine, fatal, Path(trace), Counter()
+        self.reports = defaultdict(dict)
 
     def __getattr__(self, operation):
         def request(*arguments):
-            what = operation
+            what, earlier = operation, self.done[operation]
             if operation == "step":
-                step = arguments[1]
+                lease, step = arguments
                 what = f"step {step.tool_ref or 'turn ' + str(step.request['turn'])} {step.state}"
-            name = f"{what} #{self.done[what] + 1}" if self.done[what] else what
+                # A spool's own thread repeats a report whenever it happens to look. A repeat keeps the first's name.
+                seen = self.reports[what]
+                earlier = seen.setdefault((lease.job_id, lease.number, step.sequence), len(seen))
+            name = f"{what} #{earlier + 1}" if earlier else what
             self.reach(f"before {name}")
             empty_poll = False
             try:
@@ -51,7 +55,7 @@ class Doomed:
                 return answer
             finally:
                 if not empty_poll:
-                    self.done[what] += 1
+                    self.done[operation] += 1
                     self.reach(f"after {name}")
 
         return request

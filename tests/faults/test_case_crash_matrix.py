@@ -1,6 +1,5 @@
 """SIGKILL either Worker at each boundary of a Case with reads, a claim, an approval and a write."""
 
-import re
 from collections import Counter
 from itertools import count
 
@@ -64,8 +63,6 @@ def test_a_kill_at_every_boundary(world, worker_process, report, victim, over_ht
     assert matrix.kill_at(None) == []
     boundaries = matrix.process.boundaries
     boundaries = boundaries[: max(at for at, name in enumerate(boundaries) if "step" in name) + 1]
-    if victim == "tools":  # Its spool's own thread sometimes repeats a report, and sometimes does not.
-        boundaries = [name for name in boundaries if not re.search(r"refund@1 COMPLETED #|COMPLETED #[3-9]", name)]
     assert len(boundaries) > 25
 
     found = {boundary: faults for boundary in boundaries if (faults := matrix.kill_at(boundary))}
