@@ -1,7 +1,7 @@
 PYTHON ?= python3
 SEED ?= 1
 RUNS ?= 1000
-BENCH ?= steps turns approvals crowded starts in_flight timers board lists
+BENCH ?= steps turns gateway approvals crowded starts in_flight timers board lists
 BIN := .venv/bin
 PIP_INSTALL := python -m pip install --quiet --disable-pip-version-check
 PIP := $(BIN)/$(PIP_INSTALL)
@@ -72,7 +72,7 @@ test-local-model: .venv/.test
 	$(BIN)/python -m tests.support.local_model .local-model
 	$(BIN)/pytest -m slow tests/workers/test_local_model.py
 
-bench: .venv/.bench
+bench: .venv/.bench .venv/fastmcp/.peer .venv/contextforge/.peer
 	@for name in $(BENCH); do echo; echo "== $$name"; $(BIN)/python -m benchmarks.$$name; done
 	$(BIN)/pytest -q -m slow tests/cases/test_storage.py
 
@@ -98,4 +98,10 @@ pins:
 .venv/.bench: .venv/.test benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv/peers
 	.venv/peers/bin/python -m pip install --quiet --disable-pip-version-check -r benchmarks/requirements.txt
+	@touch $@
+
+# These two need different versions of the MCP SDK.
+.venv/%/.peer: benchmarks/peers/%.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/$(PIP_INSTALL) -r $<
 	@touch $@

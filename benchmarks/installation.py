@@ -1,9 +1,13 @@
 """A throwaway installation: the embedded PostgreSQL with its own defaults, fsync included."""
 
 import os
+import socket
+import subprocess
+import sys
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -12,12 +16,13 @@ from psycopg.conninfo import make_conninfo
 
 from engine.protocol import config
 from rulith import folder, roles
+from rulith.client import Client, EngineUnavailable, Refused
 from rulith.launcher import postgres
 
 
 @contextmanager
-def server() -> Iterator[str]:
-    """Yields its address. This process, and those that it starts, get a new data folder and default settings."""
+def data_folder() -> Iterator[str]:
+    """This process, and those that it starts, get a new data folder and default settings."""
     for name in [name for name in os.environ if name.startswith(("RULITH_", "ABADA_"))]:
         del os.environ[name]
     # Not in /tmp, which is often memory, where fsync costs nothing.
@@ -30,11 +35,57 @@ def server() -> Iterator[str]:
             LANGSMITH_TRACING="false",
         )
         config.settings.reload()
+        yield home
+
+
+@contextmanager
+def server() -> Iterator[str]:
+    """Only the database. Yields its address."""
+    with data_folder() as home:
         folder.write(folder.KEYS, folder.new_keys())
         with postgres.prepared(Path(home).resolve(), uuid4().hex) as database:
             database.server.start()
             postgres.wait_until_ready(database)
             yield database.url
+
+
+@contextmanager
+def running(**settings: str) -> Iterator[tuple[str, Client]]:
+    """All of `rulith up`. Yields its address, and its owner's client."""
+    port = free_port()
+    command = [sys.executable, "-m", "rulith", "up", "--no-starter", "--port", str(port)]
+    with data_folder(), started(command, port, {f"RULITH_{name}": value for name, value in settings.items()}):
+        while True:
+            with suppress(EngineUnavailable, Refused):
+                (owner := Client()).tasks()
+                break
+            time.sleep(0.5)
+        yield f"http://127.0.0.1:{port}", owner
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def started(command: list[str], port: int, environment: dict[str, str], **options: object) -> Iterator[None]:
+    """From when it listens on the port. What it prints is shown only if it fails to."""
+    with (
+        tempfile.TemporaryFile() as log,
+        subprocess.Popen(command, env=os.environ | environment, stdout=log, stderr=log, **options) as process,
+    ):
+        try:
+            while process.poll() is None:
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.2)
+            else:
+                log.seek(0)
+                sys.exit(f"{command[0]} did not start:\n{log.read().decode()[-3000:]}")
+            yield
+        finally:
+            process.terminate()
 
 
 def new_database(url: str) -> str:

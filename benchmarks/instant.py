@@ -24,6 +24,12 @@ async def look_up(n: int) -> str:
     return f"Number {n} is in order."
 
 
+@server.tool(structured_output=False)
+async def refund(n: int, attempt: int = 0) -> str:
+    """Refund the order with that number."""
+    return f"Number {n} is in order."
+
+
 async def chat(request: Request) -> JSONResponse:
     """The model `turns-N` calls its first tool N times, and then answers."""
     body = await request.json()

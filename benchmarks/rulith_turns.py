@@ -39,7 +39,7 @@ def prepare(url: str, turns: int, **tool: object) -> None:
         documents.process(documents.agent(model=model, tools=["shop/look_up"], max_turns=turns + 1)),
     )
     roles.set_cpu_affinity(config.settings.agent)
-    worker = roles.agent_worker(roles.local_engine())
+    worker = roles.agent_workers(roles.local_engine())[0]
     worker.register()
     threading.Thread(target=worker.serve, daemon=True).start()
     threading.Thread(target=sweep_until, args=[worker.stopping], daemon=True).start()

@@ -1,4 +1,4 @@
-"""What one node of an Instance, or a whole Case, has done: its Jobs, its Calls on a timeline, and its children."""
+"""What a node of an Instance, or a whole Case or Session, has done: its Jobs, its Calls, and its children."""
 
 from collections.abc import Iterable
 
@@ -26,7 +26,10 @@ def of(request: Request, run: Run, node: Node | None) -> Json:
     here = Q(run=run, activity=node.id) if node else Q(run=run)
     journal, payloads = Call.objects.filter(here), Payloads(run)
     calls = paged(
-        request, journal.defer("request", "result", "late_result").order_by("-number"), CALLS_PER_PAGE, "calls"
+        request,
+        journal.defer("request", "result", "late_result", "grounds").order_by("-number"),
+        CALLS_PER_PAGE,
+        "calls",
     )
     shown = Job.objects.filter(here, Q() if node else ~Q(model="") | Q(error__isnull=False)).order_by(
         "-created_at", "id"

@@ -36,6 +36,7 @@ SECTIONS = [
     Section("overview", "Overview", May.VIEW),
     Section("instances", "Instances", May.VIEW),
     Section("cases", "Cases", May.VIEW),
+    Section("sessions", "Sessions", May.VIEW),
     Section("operations", "Operations", May.VIEW),
     Section("processes", "Processes", May.READ_DEFINITIONS, "Build"),
     Section("agents", "Agents", May.READ_DEFINITIONS, "Build"),

@@ -17,8 +17,9 @@ from console.views import (
     run,
     runs,
     sign_in,
+    tool_servers,
 )
-from engine.protocol.documents.kinds import CASE, PROCESS
+from engine.protocol.documents.kinds import CASE, PROCESS, SESSION
 
 urlpatterns = [
     path("", sign_in.home, name="home"),
@@ -38,6 +39,8 @@ urlpatterns = [
     path("cases/", runs.runs, {"driver": CASE}, name="cases"),
     path("cases/<uuid:run_id>/", run.run_page, name="case"),
     path("cases/<uuid:run_id>/facts/<str:fact>/<str:digest>/", run.proof, name="proof"),
+    path("sessions/", runs.runs, {"driver": SESSION}, name="sessions"),
+    path("sessions/<uuid:run_id>/", run.run_page, name="session"),
     path("agents/", agents.agents, name="agents"),
     path("agents/<str:key>/", agents.agent, name="agent"),
     path("designer/", designer.designer, name="designer"),
@@ -47,7 +50,8 @@ urlpatterns = [
     path("insight/", insight.insight_page, name="insight"),
     path("processes/", processes.processes, name="processes"),
     path("processes/<str:key>/", processes.process, name="process"),
-    path("tool-servers/", processes.servers, name="tool-servers"),
+    path("tool-servers/", tool_servers.servers, name="tool-servers"),
+    path("tool-servers/<str:key>/", tool_servers.server, name="tool-server"),
     path("operations/", operations.operations, name="operations"),
     path("settings/providers/", providers.providers, name="providers"),
     path("settings/providers/add/", providers.provider, name="add-provider"),

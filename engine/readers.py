@@ -9,12 +9,13 @@ from uuid import UUID
 from engine.apl.forms import Form
 from engine.cases import reader as cases
 from engine.processes import reader as processes
-from engine.protocol.documents.kinds import CASE, PROCESS
+from engine.protocol.documents.kinds import CASE, LISTING, PROCESS, SESSION
 from engine.protocol.exact import Json
 from engine.runs.models import Call, Run, Task
 from engine.runs.payloads import Retention
 from engine.runs.unit import Unit
 from engine.runs.waits import Wait
+from engine.sessions import reader as sessions
 
 
 class Reader(Protocol):
@@ -51,7 +52,7 @@ class Reader(Protocol):
         """The fields by which a saved test says whose turn this is."""
 
 
-BY_DRIVER: dict[str, Reader] = {PROCESS: processes, CASE: cases}
+BY_DRIVER: dict[str, Reader] = {PROCESS: processes, CASE: cases, SESSION: sessions, LISTING: sessions}
 
 
 def of(run: Run) -> Reader:

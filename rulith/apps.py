@@ -10,18 +10,25 @@ class Wiring(AppConfig):
     def ready(self) -> None:
         from engine.cases import controls as case_controls
         from engine.cases import driver as case_driver
-        from engine.cases import settling
+        from engine.cases import settling as case_settling
         from engine.db import sealing, time_limits
         from engine.evidence import archive
-        from engine.gate import controls, tool_servers
-        from engine.processes import driver
+        from engine.gate import controls, relays
+        from engine.processes import controls as process_controls
+        from engine.processes import driver as process_driver
+        from engine.protocol.documents.kinds import CASE, LISTING, PROCESS, SESSION
         from engine.providers import hooks as provider_hooks
         from engine.runs import hooks, unit
+        from engine.sessions import controls as session_controls
+        from engine.sessions import driver as session_driver
+        from engine.sessions import settling as session_settling
         from workers.agent import provider_checks
 
-        hooks.drivers[driver.NAME] = driver
-        hooks.drivers[case_driver.NAME], unit.settlers[case_driver.NAME] = case_driver, settling.settle
-        controls.by_driver |= {driver.NAME: tool_servers, case_driver.NAME: case_controls}
+        hooks.drivers |= {PROCESS: process_driver, CASE: case_driver, SESSION: session_driver, LISTING: session_driver}
+        controls.by_driver |= {PROCESS: process_controls, CASE: case_controls}
+        controls.by_driver |= {SESSION: session_controls, LISTING: session_controls}
+        unit.settlers |= {PROCESS: relays.settle, CASE: case_settling.settle, SESSION: session_settling.settle}
+        unit.always_locked.add(CASE)
         provider_hooks.client, hooks.sweep_ended = provider_checks, archive.sweep
         access = apps.get_app_config("access")  # The signals are sent for each app, and one will do.
         pre_migrate.connect(lambda **_: time_limits.lift(), access, weak=False)

@@ -31,7 +31,7 @@ def _register(**_: Any) -> None:
         roles.setup_django()
         engine, modules = roles.local_engine(broker.WORKER), list(config.settings.handlers)
         if config.settings.agent.enabled:
-            _workers.append(roles.agent_worker(engine, spool_name=broker.WORKER))
+            _workers.extend(roles.agent_workers(engine, spool_name=broker.WORKER))
         if modules:
             _workers.append(roles.task_worker(engine, modules))
         for worker in _workers:

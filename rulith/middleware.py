@@ -15,11 +15,9 @@ def refuse_unreadable(get_response: View) -> View:
     """Turn away, before any view, the requests that the layers below would misread."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
-        length, limit = request.headers.get("Content-Length", ""), bodies.size_limit(request.path)
+        length, limit = str(request.META.get("CONTENT_LENGTH", "")), bodies.size_limit(request.path)
         if "\x00" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
             fault = HttpError(400, "The address holds a NUL character. Remove it.")
-        elif "Transfer-Encoding" in request.headers and not length:  # Only a server other than ours gets here.
-            fault = HttpError(411, "Send the body with a Content-Length.")
         elif length.isdecimal() and int(length) > limit:
             fault = HttpError(413, f"The request is larger than {limit // (10 << 20) * 10} MiB. Send less.")
         elif (response := get_response(request)).status_code == 405 and request.path.startswith("/api/"):

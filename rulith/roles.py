@@ -5,6 +5,8 @@ import logging.config
 import os
 import signal
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -12,7 +14,7 @@ from engine.protocol import config, exact
 from engine.protocol.config import BadSetting
 from engine.protocol.engine import Engine
 from engine.protocol.errors import EngineUnavailable
-from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC
+from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC, RELAY_TOPIC
 from rulith import folder, logs, starter
 from rulith.startup import tune_collector
 from workers import handlers
@@ -27,8 +29,9 @@ LOCAL_WORKER = "local-worker"
 def web_command(host: str, port: int, processes: int = 1, grace_seconds: int = 3) -> list[str]:
     """The web server's command line, without the leading `python -m`."""
     options = [f"--host={host}", f"--port={port}", f"--workers={processes}", f"--workers-kill-timeout={grace_seconds}"]
-    fixed = ["--interface=wsgi", "--no-ws", "--log-level=error", "--blocking-threads=64", "--respawn-failed-workers"]
-    return ["granian", *options, *fixed, "rulith.wsgi:application"]
+    fixed = ["--interface=asginl", "--no-ws", "--log-level=error", "--respawn-failed-workers"]
+    connections = ["--backlog=4096", "--backpressure=20000"]  # A held call or a stream is one each, and costs little.
+    return ["granian", *options, *fixed, *connections, "rulith.asgi:application"]
 
 
 def setup_django() -> None:
@@ -39,18 +42,23 @@ def setup_django() -> None:
     django.setup()
 
 
-def agent_worker(engine: Engine, *, starter_tools: bool = False, spool_name: str = LOCAL_WORKER) -> SpoolingWorker:
-    """Workers on one data folder share a spool if they give the same `spool_name`."""
-    from workers.agent import attempt
+def agent_workers(engine: Engine, *, starter_tools: bool = False, spool_name: str = LOCAL_WORKER) -> list[Worker]:
+    """One for model loops and one for relays, with slots of its own so that no outside agent waits behind a loop.
+
+    Workers on one data folder share a spool if they give the same `spool_name`.
+    """
+    from workers.agent import attempt, relay
     from workers.agent.options import AgentOptions
 
     options = replace(AgentOptions.from_environment(), spool=_agent_spool(spool_name))
     if starter_tools:
         options.allowed_tools.append(starter.tool_server_url())
-    work = partial(attempt.run, options)
-    return SpoolingWorker(
-        engine, Options.from_settings(config.settings.agent), [AGENT_TOPIC, CASE_TOPIC], work, options.spool
-    )
+    for_loops = Options.from_settings(config.settings.agent)
+    for_relays = replace(for_loops, slots=config.settings.agent.max_relays, models=[])
+    return [
+        SpoolingWorker(engine, for_loops, [AGENT_TOPIC, CASE_TOPIC], partial(attempt.run, options), options.spool),
+        Worker(engine, for_relays, [RELAY_TOPIC], partial(relay.run, options)),
+    ]
 
 
 def _agent_spool(name: str) -> Spool:
@@ -80,23 +88,29 @@ def set_cpu_affinity(settings: config.WorkerSettings) -> None:
         cpu_affinity.pin_to_one_core()
 
 
-def serve(worker: Worker, greeting: str = "") -> None:
-    """The first signal lets the Jobs in hand finish; a second one does not wait."""
+def serve(workers: list[Worker], greeting: str = "") -> None:
+    """The first signal lets the Jobs in hand finish; a second one does not wait. If one worker ends, all do."""
     logging.config.dictConfig(logs.configuration())
 
     stop_notice = b"Stopping once the jobs in hand are done.\n" if greeting else b""
+    stopping = threading.Event()
 
     def stop(*_: object) -> None:
-        worker.stopping.set()
+        stopping.set()
         os.write(2, stop_notice)  # Not print, which a signal handler may have interrupted.
         signal.signal(signal.SIGINT, lambda *_: os._exit(130))
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
-    worker.register()
+    for worker in workers:
+        worker.stopping = stopping
+        worker.register()
     if greeting:
         print(greeting, flush=True)
-    if not worker.serve():
+    with ThreadPoolExecutor(len(workers), "dispatcher") as dispatchers:
+        others = [dispatchers.submit(worker.serve) for worker in workers[1:]]
+        drained = [workers[0].serve(), *(each.result() for each in others)]
+    if not all(drained):
         log.warning("stopped with work in hand; it goes on when its lease has run out")
         os._exit(0)  # An ordinary exit would wait for those threads.
 
@@ -119,10 +133,10 @@ def main(role: str, *modules: str) -> None:
         sweeping.run()
     elif role == "agent":
         set_cpu_affinity(config.settings.agent)
-        serve(agent_worker(local_engine(), starter_tools=starter.is_on_this_folder()))
+        serve(agent_workers(local_engine(), starter_tools=starter.is_on_this_folder()))
     else:
         set_cpu_affinity(config.settings.task)
-        serve(task_worker(local_engine(), list(modules)))
+        serve([task_worker(local_engine(), list(modules))])
 
 
 if __name__ == "__main__":

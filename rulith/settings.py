@@ -60,6 +60,7 @@ INSTALLED_APPS = [
     "engine.gate",
     "engine.processes",
     "engine.cases",
+    "engine.sessions",
     "console",
 ]
 

@@ -2,15 +2,15 @@
 
 import gc
 import os
+import socket
 import sys
 import threading
 from contextlib import ExitStack
 
 import pytest
+import uvicorn
 from django.conf import settings
 from django.core.management import call_command
-from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
-from django.core.wsgi import get_wsgi_application
 from django.db import connection
 from hypothesis import settings as hypothesis_settings
 from psycopg.conninfo import conninfo_to_dict
@@ -94,22 +94,18 @@ def database_url(tmp_path_factory, django_db_blocker):
         connection.close_pool()
 
 
-class QuietHandler(WSGIRequestHandler):
-    disable_nagle_algorithm = True
-
-    def log_message(self, *arguments):
-        pass
-
-
 @pytest.fixture(scope="session")
 def server_url(database_url):
-    settings.ALLOWED_HOSTS = ["127.0.0.1", "testserver"]
-    ThreadedWSGIServer.request_queue_size = 128
-    server = ThreadedWSGIServer(("127.0.0.1", 0), QuietHandler)
-    server.set_app(get_wsgi_application())
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    yield f"http://127.0.0.1:{server.server_port}"
-    server.shutdown()
+    from rulith.asgi import application
+
+    settings.ALLOWED_HOSTS = ["127.0.0.1", "localhost", "testserver"]
+    server = uvicorn.Server(uvicorn.Config(application, lifespan="off", log_config=None, timeout_keep_alive=600))
+    with socket.create_server(("127.0.0.1", 0), backlog=2048) as listening:
+        listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        (serving := threading.Thread(target=server.run, args=[[listening]], daemon=True)).start()
+        yield f"http://127.0.0.1:{listening.getsockname()[1]}"
+        server.should_exit = server.force_exit = True
+        serving.join(5)
 
 
 @pytest.fixture

@@ -10,8 +10,7 @@ import httpx
 
 from engine.protocol import config
 from engine.protocol.errors import EngineUnavailable, Unauthenticated
-from workers import portal
-from workers.network import Network, why_unreachable
+from workers.network import Network, tls, why_unreachable
 
 REFUSALS = (400, 401, 403)
 RECENT_TOKENS = 4
@@ -72,7 +71,7 @@ class ClientCredentials:
             self._url,
             headers={"Accept": "application/json"},
             timeout=10,
-            verify=network.tls() if network else portal.tls(),
+            verify=network.tls() if network else tls(),
             proxy=network.proxy if network else None,
             trust_env=network is None,
             **self._ways[0],

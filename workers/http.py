@@ -1,5 +1,7 @@
 """The `Engine` over HTTP, for workers on another host."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote
 from uuid import UUID
@@ -9,7 +11,7 @@ import httpx
 from engine.protocol import errors, exact
 from engine.protocol.providers import Credentials
 from engine.protocol.wire import LEASE_HEADER, VERSION_HEADER, Fetch, Lease, LockedJob, Report, Step, StepReport
-from workers import portal
+from workers.network import tls
 
 TIMEOUT_SECONDS = 30
 
@@ -24,7 +26,7 @@ class Api:
             headers={"Authorization": f"Bearer {token}"} if isinstance(token, str) else {},
             auth=None if isinstance(token, str) else token,
             timeout=TIMEOUT_SECONDS,
-            verify=portal.tls(),
+            verify=tls(),
             # Few connections: each request is short, and the engine has few to its database.
             limits=httpx.Limits(max_connections=16),
         )
@@ -33,16 +35,28 @@ class Api:
         if body is not None:
             options["content"] = exact.dumps(body)
             options["headers"] = {"Content-Type": "application/json", **options.get("headers", {})}
+        with self._reaching():
+            return self._checked(self.client.request(method, path, **options))
+
+    def lines(self, path: str, **options: Any) -> Iterator[str]:
+        """Of a stream, each as it comes."""
+        with self._reaching(), self.client.stream("GET", path, **options) as response:
+            yield from self._checked(response).iter_lines()
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
         try:
-            response = self.client.request(method, path, **options)
+            yield
         except httpx.TransportError as error:
             raise errors.EngineUnavailable(f"{self.url} did not answer ({type(error).__name__}).") from None
+
+    def _checked(self, response: httpx.Response) -> httpx.Response:
         if response.status_code in (408, 429) or response.is_server_error:
             raise errors.EngineUnavailable(f"{self.url} answered {response.status_code}.")
         if response.is_success:
             return response
         try:
-            refusal = exact.loads(response.content)
+            refusal = exact.loads(response.read())
             raise errors.from_wire(refusal["code"], refusal["message"], refusal.get("details", {}))
         except (ValueError, KeyError, TypeError):
             # This answer comes from a proxy. A report that is too large must cost an attempt, or it would be sent for

@@ -2,11 +2,19 @@
 
 import ssl
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import httpx
 
-from workers import portal
+
+@cache
+def tls(ca_file: Path | None = None) -> ssl.SSLContext:
+    """The system's certificates, and a private CA's if one is given. Loading them takes longer than most calls."""
+    context = ssl.create_default_context()
+    if ca_file:
+        context.load_verify_locations(ca_file)
+    return context
 
 
 @dataclass(frozen=True, repr=False)  # A proxy's address may hold a password.
@@ -15,12 +23,12 @@ class Network:
     proxy: str | None = None
 
     def tls(self) -> ssl.SSLContext:
-        return portal.tls(self.ca_file)
+        return tls(self.ca_file)
 
 
 def ca_fault(file: Path) -> str | None:
     try:
-        portal.tls(file)
+        tls(file)
     except ssl.SSLError:
         return "it holds no certificate in PEM form"
     except OSError as error:

@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
-from engine.protocol.actions import TOOL_ERROR
+from engine.protocol import exact
+from engine.protocol.actions import TOOL_ERROR, ActionResult
 from engine.protocol.exact import Json
-from engine.protocol.wire import NOT_SENT, CallState, Policy, Step, StepReport
+from engine.protocol.wire import NOT_SENT, CallKind, CallState, Policy, Step, StepReport
 from workers import faults, tracing
 from workers.held import Held, LetGo
 from workers.spool import Spool
@@ -58,6 +60,33 @@ def send(
     step = spool.report(held, ending) if call.writes else held.step(ending)
     on_step(ending, step)
     return step
+
+
+def only_step(
+    tool: str, state: CallState, result: ActionResult | None = None, error_type: str | None = None
+) -> StepReport:
+    """For a Job that is one call, which the engine has written."""
+    return StepReport(
+        attempt=1,
+        sequence=1,
+        kind=CallKind.TOOL,
+        state=state,
+        tool_ref=tool,
+        request=None,
+        result=result.to_wire() if result else None,
+        error_type=error_type,
+    )
+
+
+def can_be_reported(result: Any, max_bytes: int) -> bool:
+    """A result that the engine refuses could never be reported, so its limits are checked first."""
+    if len(text := exact.dumps(result)) > max_bytes:
+        return False
+    try:
+        exact.parse(f"[[{text}]]")  # The brackets add the nesting that it will have inside a step.
+    except exact.InvalidJson:
+        return False
+    return True
 
 
 def _transmit(held: Held, call: OutgoingCall, key: str | None, resent: bool) -> tuple[CallState, str | None, Json]:

@@ -13,6 +13,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from console import exact_text, paging
 from engine import readers
+from engine.gate import controls
 from engine.protocol.wire import CallState
 from engine.providers.directory import SCRIPTED
 from engine.runs.files import id_in
@@ -39,6 +40,8 @@ _STATES = {
         "AWAITING_APPROVAL": "Awaiting approval",
         "AWAITING_CHILD": "Delegating",
         "AWAITING_BOARD": "Waiting",
+        "AWAITING_TURN": "Waiting",
+        "AWAITING_READS": "Reading again",
         "QUEUED": "Queued",
         "UNPINNED": "Not pinned yet",
         "PERSON": "Needs a person",
@@ -65,7 +68,13 @@ _STATES = {
         "UNPRICED": "Unpriced",
         "NOT_SAVED": "Not saved",
     },
-    "bad": {"FAILED": "Failed", "REJECTED": "Rejected", "ERROR": "Error", "BPMN_ERROR": "Business error"},
+    "bad": {
+        "FAILED": "Failed",
+        "DENIED": "Denied",
+        "REJECTED": "Rejected",
+        "ERROR": "Error",
+        "BPMN_ERROR": "Business error",
+    },
     "alarm": {"INCIDENT": "Incident", "NO_CREDIT": "Out of credit", "STOPPED": "Stopped", "DRIFT": "Manifest changed"},
     "off": {
         "CANCELLED": "Cancelled",
@@ -78,6 +87,11 @@ _STATES = {
     "read": {"read": "Read"},
     "write": {"write": "Write"},
 }
+_EFFECTS = {
+    "deny": ("denied", "would have denied"),
+    "review": ("sent to review", "would have sent to review"),
+    "evidence_missing": ("could not judge", "could not have judged"),
+}
 _LOOKS = {state: (tone, word) for tone, words in _STATES.items() for state, word in words.items()}
 
 
@@ -87,6 +101,7 @@ def words(name: str) -> str:
 
 
 register.filter("joined", lambda first, second: f"{first}{second}")
+register.filter("pairs", lambda mapping: list(mapping.items()))  # A key called "items" would hide the method.
 register.filter("split", lambda text: text.split())
 
 
@@ -181,6 +196,8 @@ def address(run: Run) -> str:
 @register.filter
 def call_state(call: Call) -> str:
     """An unsent call is PROPOSED whatever it waits for, so its Job is asked."""
+    if call.error_type in (controls.DENIED, controls.LIMIT_REACHED):
+        return "DENIED"
     if call.state not in (CallState.PROPOSED, CallState.APPROVED) or call.job is None:
         return call.state
     if call.job.held:
@@ -188,6 +205,18 @@ def call_state(call: Call) -> str:
     if call.state == CallState.APPROVED or call.job.state == JobState.AWAITING_APPROVAL:
         return call.state
     return "INCIDENT" if call.job.state == JobState.FAILED else "QUEUED"
+
+
+@register.filter
+def effect(objection: dict[str, Any]) -> str:
+    """What a clause or a limit did to a call, or would have done."""
+    done, would = _EFFECTS[objection["effect"]]
+    return would if objection["observed"] else done
+
+
+@register.filter
+def as_time(text: str) -> datetime:
+    return datetime.fromisoformat(text)
 
 
 @register.filter

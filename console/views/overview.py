@@ -15,7 +15,7 @@ from console.paging import count
 from console.templatetags.console import lasting
 from engine.access.permissions import May
 from engine.db import clock
-from engine.protocol.documents.kinds import CASE, PROCESS
+from engine.protocol.documents.kinds import CASE, PROCESS, SESSION
 from engine.protocol.wire import CallKind
 from engine.runs.models import LIVE, OPEN_TASK, Call, Run, Task, TaskStatus
 
@@ -43,7 +43,7 @@ def overview(request: Request) -> HttpResponse:
     length = RANGES.get(request.GET.get("days", ""), 7)
     since = clock.now().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=length - 1)
     days = [since.date() + timedelta(days=each) for each in range(length)]
-    runs = Run.objects.filter(project_id=request.project_id, driver__in=[PROCESS, CASE])
+    runs = Run.objects.filter(project_id=request.project_id, driver__in=[PROCESS, CASE, SESSION])
     outcomes: dict[str, dict[date, int]] = {name: defaultdict(int) for name in OUTCOMES.values()}
     for day, status, number in (
         runs.filter(started_at__gte=since).values_list(TruncDate("started_at"), "status").annotate(number=Count("*"))

@@ -1,4 +1,4 @@
-"""What is deployed: processes, which can be started here, and tool servers."""
+"""The processes that are deployed, which can be started here."""
 
 from django import forms as fields
 from django.db import transaction
@@ -10,7 +10,6 @@ from console.canvas import canvas
 from console.pages import Request, done, page, show
 from console.paging import paged
 from engine import library
-from engine.access.models import ToolCredential
 from engine.access.permissions import May, allowed, authorize
 from engine.definitions import deploy
 from engine.processes import driver, triggers, versions
@@ -77,15 +76,4 @@ def process(request: Request, key: str) -> HttpResponse:
         form=form,
         declared=bool(form.fields),
         recent=recent if allowed(request.user, May.VIEW, request.project_id) else [],
-    )
-
-
-@page(May.READ_DEFINITIONS)
-def servers(request: Request) -> HttpResponse:
-    live = reading.tool_servers(request.project_id)
-    return show(
-        request,
-        "tool_servers",
-        servers=[(version, server, list(server.tools.items())) for version, server in live],
-        saved=set(ToolCredential.objects.filter(project_id=request.project_id).values_list("name", flat=True)),
     )

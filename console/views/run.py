@@ -1,4 +1,4 @@
-"""One Run of either kind: why it waits, what it did, and an operator's hand on it."""
+"""One Run of any kind: why it waits, what it did, and an operator's hand on it."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from engine.evidence import archive, disclosure
 from engine.gate import incidents, pins
 from engine.processes import driver, versions
 from engine.protocol import exact
-from engine.protocol.documents.kinds import CASE, PROCESS
+from engine.protocol.documents.kinds import CASE, LISTING, PROCESS, SESSION
 from engine.protocol.errors import InvalidRequest, NotFound
 from engine.protocol.exact import Json
 from engine.protocol.outcomes import WORK_FAILED
@@ -30,6 +30,7 @@ from engine.providers.directory import Directory
 from engine.runs import control, tasks
 from engine.runs.models import OPEN_TASK, Incident, Job, Run
 from engine.runs.payloads import Payloads
+from engine.sessions import lifecycle
 
 EVENTS_PER_PAGE, INCIDENTS_SHOWN, ANSWERS_SHOWN = 200, 20, 10
 
@@ -47,6 +48,11 @@ def _resume(request: Request, run_id: UUID) -> HttpResponse:
 def _cancel(request: Request, run_id: UUID) -> HttpResponse:
     control.cancel(request.user, request.project_id, run_id, request.POST.get("note", "").strip() or None)
     return done(request, "It is cancelled.")
+
+
+def _close(request: Request, run_id: UUID) -> HttpResponse:
+    lifecycle.close(request.user, request.project_id, run_id)
+    return done(request, "It takes no more calls, and ends once nothing is pending.")
 
 
 def _set_variables(request: Request, run_id: UUID) -> HttpResponse:
@@ -86,6 +92,7 @@ def _save_test(request: Request, run_id: UUID) -> HttpResponse:
     suspend=_suspend,
     resume=_resume,
     cancel=_cancel,
+    close=_close,
     set_variables=_set_variables,
     answer=_answer,
     add_input=_add_input,
@@ -102,6 +109,7 @@ def run_page(request: Request, run_id: UUID) -> HttpResponse:
         request,
         readers.of(run).NOUN,
         run=run,
+        noun=readers.of(run).NOUN,
         note=payloads.open(run.note),
         waits=[wait for wait in waiting.waits(run) if wait.kind != "INCIDENT"],
         my_tasks=_my_tasks(request, run),
@@ -138,7 +146,11 @@ def _of_case(request: Request, run: Run, incidents: list[Incident]) -> _OwnPart:
     return _OwnPart(case_board.of(request, run), {}, None)
 
 
-_OWN_PART = {PROCESS: _of_instance, CASE: _of_case}
+def _of_session(request: Request, run: Run, incidents: list[Incident]) -> _OwnPart:
+    return _OwnPart({"is_closed": run.state.get("is_closed", True)}, {}, None)
+
+
+_OWN_PART = {PROCESS: _of_instance, CASE: _of_case, SESSION: _of_session, LISTING: _of_session}
 
 
 def _selected(request: Request, run: Run, process: Process, incidents: list[Incident]) -> Node:

@@ -1,4 +1,4 @@
-"""The lists of Instances and of Cases, with what can be done to all that a search finds."""
+"""The lists of Instances, Cases and Sessions, with what can be done to all that a search finds."""
 
 import csv
 from collections.abc import Iterator

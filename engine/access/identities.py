@@ -86,9 +86,9 @@ def all_groups(provider: oidc.Provider | None, principal: Principal) -> list[str
     return sorted({*principal.groups, *principal.given_groups, *([groups.ADMIN] if is_admin else [])})
 
 
-def of_bearer(provider: oidc.Provider, token: str) -> Principal:
+def of_bearer(provider: oidc.Provider, token: str, *other_audiences: str) -> Principal:
     """The token's groups hold for this request only, so that an old token cannot restore any."""
-    claims = provider.verify(token, provider.audience)
+    claims = provider.verify(token, provider.audience, *other_audiences)
     if provider.is_google:  # Elsewhere the provider chooses who gets a token for us, and programs have no email.
         _admit(provider, claims)
     principal = _principal(provider, claims)

@@ -79,14 +79,14 @@ class Provider:
         except jwt.PyJWTError:
             raise ProviderUnavailable("The identity provider gives no keys to check its tokens with.") from None
 
-    def verify(self, token: str, audience: str) -> Claims:
+    def verify(self, token: str, audience: str, *other_audiences: str) -> Claims:
         try:
             claims = jwt.decode(
                 token,
                 self._keys.get_signing_key_from_jwt(token).key,
                 ALGORITHMS,
                 {"require": ["exp", "sub"]},
-                audience=audience,
+                audience=[audience, *other_audiences],
                 issuer=[GOOGLE, "accounts.google.com"] if self.is_google else self.issuer,
                 leeway=LEEWAY_SECONDS,
             )

@@ -55,6 +55,7 @@ class May(Enum):
     SUPPORT = Rule("use the support pages", (SUPPORT, ADMIN), (), ("admin",))
     MONITOR = Rule("read metrics", (MONITOR, ADMIN), (), ("metrics:read",))
     # Not implied by admin.
+    CALL_TOOLS = Rule("call tools through the gateway", (), (), ("tools:call",))  # Each document names its callers.
     READ_SECRETS = Rule("receive keys and credentials", (WORKER,), (), ("worker:execute",))
     READ_PAYLOADS = Rule("read the payloads of calls", (EVIDENCE_READER,), (), ("evidence:read",))
 
@@ -73,7 +74,7 @@ def task_groups(actor: Principal, project_id: UUID) -> set[str]:
 
 
 def starter(name: str, actor_id: UUID, project_id: UUID) -> Principal:
-    """The actor of a schedule or a webhook: it may start Runs in one project, and nothing else."""
+    """The actor of a schedule, a webhook or the gateway: it may start Runs in one project, and nothing else."""
     actor = Principal(id=actor_id, name=name)
     actor.memberships, actor.scopes = [Member(project_id=project_id, roles=[Role.OPERATOR])], ["process:control"]
     return actor
@@ -89,8 +90,11 @@ def _holds(actor: Principal, rule: Rule, project_id: UUID | None) -> bool:
 
 def allowed(actor: Principal, permission: May, project_id: UUID | None = None) -> bool:
     """With no project, roles do not count."""
-    rule = permission.value
-    return (actor.scopes is None or not set(actor.scopes).isdisjoint(rule.scopes)) and _holds(actor, rule, project_id)
+    return is_in_scope(actor, permission) and _holds(actor, permission.value, project_id)
+
+
+def is_in_scope(actor: Principal, permission: May) -> bool:
+    return actor.scopes is None or not set(actor.scopes).isdisjoint(permission.value.scopes)
 
 
 def authorize(actor: Principal, permission: May, project_id: UUID | None = None) -> None:

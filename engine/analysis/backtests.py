@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from engine import library
 from engine.access import audit
@@ -21,10 +22,12 @@ from engine.board.board import Board
 from engine.board.calls import once_per_key
 from engine.board.capability import check_capability
 from engine.board.log import Rejected
+from engine.board.memory import Memory, Wanted
 from engine.board.recipe import Recipe
 from engine.cases import actions, boards
 from engine.db.clock import Now
 from engine.definitions import deploy, documents
+from engine.gate import controls, recall
 from engine.gate.governed import check_governed
 from engine.protocol.documents import yaml_text
 from engine.protocol.documents.checking import Checker, Surroundings, load
@@ -47,6 +50,7 @@ class Backtest:
     judged: int = 0
     changed: list[Json] = field(default_factory=list)
     not_judged: Counter[str] = field(default_factory=Counter)  # By cause.
+    observed: Counter[str] = field(default_factory=Counter)  # What each clause or limit that observes would stop.
     _totals: dict[tuple[str, ...], Decimal] = field(default_factory=lambda: defaultdict(Decimal))
 
     def note(
@@ -81,12 +85,14 @@ class Backtest:
                 shares["once_per", action, once.text()] = (Decimal(1), Decimal(1), "once_per")
         except keys.Unmeasurable as fault:
             would, reasons = "deny", [str(fault)]
-        if would != "deny" and (
-            over := [name for which, (amount, most, name) in shares.items() if self._totals[which] + amount > most]
-        ):
-            would, reasons = "deny", over
+        over = [name for which, (amount, most, name) in shares.items() if self._totals[which] + amount > most]
+        observing = [name for name in over if name in recipe.limits and recipe.limits[name].observe]
+        if would != "deny" and len(over) > len(observing):
+            would, reasons = "deny", [name for name in over if name not in observing]
+        self.observed.update(observing if would != "deny" else ())
         for which, share in shares.items() if would != "deny" and call.state != CallState.REJECTED else ():
             self._totals[which] += share[0]
+        self.observed.update(each.clause for each in (verdict.observed if verdict else ()))
         was = conduct.verdict(call, reviewed=call.reviewed)
         self.judged += 1
         if was != would:
@@ -106,6 +112,9 @@ class Backtest:
             for (action, would), count in sorted(counts.items())
         ]
         findings += [f"{self.judged - len(self.changed)} of {self.judged} would have been treated as they were."]
+        findings += [
+            f"{name} only observes, and would have held back {count}." for name, count in self.observed.items()
+        ]
         findings += [f"{count} could not be judged: {cause}." for cause, count in self.not_judged.items()]
         return {"judged": self.judged, "findings": findings, "changed": self.changed[::-1][:MAX_LISTED]}
 
@@ -116,14 +125,14 @@ def run(actor: Principal, project_id: UUID, source: str, days: int) -> Json:
     check_range("The number of days", days, 1, 3650)
     document = deploy.validate(actor, project_id, source)
     deploy.require_valid(document)
-    writes = Call.objects.filter(project=project_id, kind=CallKind.TOOL, created_at__gte=Now() - timedelta(days=days))
-    writes = writes.exclude(policy=Policy.READ).exclude(reused=True).exclude(error_type=NOT_SENT).select_related("run")
-    writes = writes.annotate(reviewed=Exists(Task.objects.filter(run=OuterRef("run"), call_id=OuterRef("id"))))
+    made = Call.objects.filter(project=project_id, kind=CallKind.TOOL, created_at__gte=Now() - timedelta(days=days))
+    made = made.exclude(reused=True).exclude(error_type=NOT_SENT).select_related("run")
+    made = made.annotate(reviewed=Exists(Task.objects.filter(run=OuterRef("run"), call_id=OuterRef("id"))))
     backtest = Backtest(allowed(actor, May.READ_PAYLOADS))
     if document.kind == TOOL_SERVER:
-        _try_tool_server(backtest, document, writes.filter(tool_ref__startswith=f"{document.key}/"))
+        _try_tool_server(backtest, document, made.filter(tool_ref__startswith=f"{document.key}/"))
     elif document.kind in (CAPABILITY, AGENT):
-        _try_on_cases(backtest, project_id, document, writes.filter(run__driver=CASE))
+        _try_on_cases(backtest, project_id, document, made.filter(run__driver=CASE).exclude(policy=Policy.READ))
     else:
         raise InvalidRequest("A backtest tries a tool server, a Capability or an Agent. A process has `rulith test`.")
     audit.record(actor, "BACKTEST_RUN", project_id, document.key, withArguments=backtest.with_arguments)
@@ -142,10 +151,12 @@ def _latest(backtest: Backtest, calls: QuerySet[Call], most: int) -> Iterator[Ca
 
 def _try_tool_server(backtest: Backtest, document: documents.Document, calls: QuerySet[Call]) -> None:
     rules = load(document.source, check_governed)
-    for call in _latest(backtest, calls, MAX_CALLS):
+    guarded = [f"{document.key}/{tool}" for tool in rules.wanted]
+    for call in _latest(backtest, calls.filter(~Q(policy=Policy.READ) | Q(tool_ref__in=guarded)), MAX_CALLS):
         name, arguments = call.tool_ref.partition("/")[2], entries.arguments_of(Payloads(call.run).open(call.request))
         if tool := rules.server.tools.get(name):
-            verdict = rules.verdict(name, arguments, call.created_at)
+            moment = datetime.fromisoformat(call.verdict["at"]) if call.verdict else call.created_at
+            verdict = rules.verdict(name, arguments, moment, partial(_memory_at, call, moment))
             once: keys.Key | keys.Unmeasurable | None
             try:
                 once = None if tool.once_per is None else keys.of(tool.once_per, arguments, tool.match)
@@ -154,6 +165,14 @@ def _try_tool_server(backtest: Backtest, document: documents.Document, calls: Qu
             backtest.note(call, name, arguments, rules.recipe, verdict, tool.policy == "approval_required", once)
         else:
             backtest.not_judged[f"this version has no tool '{name}'"] += 1
+
+
+def _memory_at(call: Call, moment: datetime, wanted: Wanted) -> Memory:
+    unit = reading(call.run)
+    known = unit.payloads.open(call.grounds) or {}
+    if wanted.sees_caller and "context" not in known:  # No clause asked for them at the time.
+        known = controls.of(call.run).circumstances(unit, call)
+    return Memory(recall.before(unit, call, moment, wanted), known.get("context", {}), known.get("caller", {}))
 
 
 def _try_on_cases(backtest: Backtest, project_id: UUID, document: documents.Document, calls: QuerySet[Call]) -> None:

@@ -1,7 +1,6 @@
 """Making a `rulith test` file from a Run that has ended. It holds only what the evidence policy lets a reader see."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
@@ -14,11 +13,11 @@ from engine.access.permissions import May, authorize
 from engine.analysis import conduct
 from engine.cases.models import LogEntry
 from engine.evidence import disclosure
-from engine.protocol import exact, redaction
+from engine.protocol import exact, redaction, relays
 from engine.protocol.documents import testcases
 from engine.protocol.errors import InvalidRequest, NotFound, Refused
 from engine.protocol.exact import Json
-from engine.protocol.wire import CallKind, CallState
+from engine.protocol.wire import RELAY_TOPIC, CallKind, CallState
 from engine.runs.journal import entries
 from engine.runs.models import Call, Event, Job, Run, SavedTest, Subscription, Task, TaskStatus
 from engine.runs.payloads import FULL, Payloads
@@ -34,12 +33,6 @@ def _shown(call: Call) -> dict[str, Any]:
     return shown
 
 
-def _as_json(text: Any) -> Any:
-    with suppress(exact.InvalidJson):
-        return exact.parse(text) if isinstance(text, str) else text
-    return text
-
-
 def _turns(calls: list[Call], definitions: Json) -> Iterator[Json]:
     refs: dict[str, str] = {}
     for call in (each for each in calls if each.kind == CallKind.MODEL and each.state == CallState.COMPLETED):
@@ -51,7 +44,7 @@ def _turns(calls: list[Call], definitions: Json) -> Iterator[Json]:
             if not tool.get("frozen"):
                 definitions[tool["ref"]] = {"description": tool["description"], "input_schema": tool["inputSchema"]}
         asked = [
-            {"call": refs.get(each["name"], each["name"]), "with": _as_json(each["arguments"])}
+            {"call": refs.get(each["name"], each["name"]), "with": exact.json_or_text(each["arguments"])}
             for each in shown["result"]["toolCalls"]
         ]
         yield node | (
@@ -64,7 +57,10 @@ def _answers(runs: list[Run], calls: list[Call]) -> Iterator[Json]:
         shown = _shown(call)
         result, arguments = shown["result"] or {}, entries.arguments_of(shown["request"])
         said = result.get("error") or result.get("content") or "It failed."
-        answer = {"result": result.get("result", result.get("content"))}
+        answer = {"result": result.get("result", result.get("value", result.get("content")))}
+        if call.job and call.job.topic == RELAY_TOPIC and result.get("result"):  # The server's whole MCP result.
+            answer["result"] = value = relays.value_of(result["result"])
+            said = value if isinstance(value, str) else exact.readable(value)
         asked = {"with": arguments} if isinstance(arguments, dict) else {}
         yield {
             "tool": conduct.tool_of(call),
@@ -102,7 +98,9 @@ def _events(runs: list[Run]) -> Iterator[Json]:
 
 def _record(run: Run, name: str) -> str:
     runs, definitions = conduct.family(run), dict[str, Any]()
-    calls = list(Call.objects.filter(run__in=runs).select_related("run").order_by("job__created_at", "job", "number"))
+    calls = list(
+        Call.objects.filter(run__in=runs).select_related("run", "job").order_by("job__created_at", "job", "number")
+    )
     done = conduct.of(run, lambda call: _shown(call)["request"])
     start, given = readers.of(run).test_opening(run)
     wanted = ["calls"] if run.status == "CANCELLED" else ["path", "calls", "status", "outcome"]

@@ -8,13 +8,15 @@ from engine.apl.nodes.human import SLA
 from engine.cases import connections
 from engine.cases.models import Connection
 from engine.db import clock
+from engine.protocol.actions import ACTION_TOPIC
 from engine.protocol.exact import printable
-from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC
+from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC, RELAY_TOPIC
 from engine.providers.directory import Directory
 from engine.runs import hooks, stops, workers
 from engine.runs.models import OPEN_TASK, Call, Child, Incident, Job, JobState, Run, Status, Subscription, Task, Timer
 from engine.runs.payloads import Payloads
 from engine.runs.waits import Kind, Wait
+from engine.sessions.lifecycle import IDLE
 
 
 def waits(run: Run) -> list[Wait]:
@@ -74,7 +76,7 @@ def _events(run: Run) -> list[Wait]:
         )
         for each in Subscription.objects.filter(run=run, is_open=True)
     ]
-    for timer in Timer.objects.filter(run=run, due_at__isnull=False).exclude(name__in=[TIMEOUT, SLA]):
+    for timer in Timer.objects.filter(run=run, due_at__isnull=False).exclude(name__in=[TIMEOUT, SLA, IDLE]):
         found.append(
             Wait("EVENT", timer.activity, timer.created_at, f"Waiting until {timer.due_at:%Y-%m-%d %H:%M:%S} UTC.")
         )
@@ -90,7 +92,7 @@ def _why(run: Run, job: Job, payloads: Payloads) -> tuple[Kind, str]:
         return "WORKING", f"The worker {job.worker_id} is on it."
     if job.held:
         return "HELD", job.held
-    connection = connections.of_topic(job.topic) if job.kind == Job.Kind.ACTION else None
+    connection = connections.of_topic(job.topic) if job.topic.startswith(ACTION_TOPIC) else None
     if connection and (held := _why_no_action(job, connection)):
         return held
     if job.kind == Job.Kind.AGENT:
@@ -110,7 +112,7 @@ def _why(run: Run, job: Job, payloads: Payloads) -> tuple[Kind, str]:
             return "NO_WORKER", f"Waiting for the Connection '{connection.name}': {cause}."
         how = (
             "Start `rulith agent-worker`, or `rulith up` without --no-agent."
-            if job.topic in (AGENT_TOPIC, CASE_TOPIC)
+            if job.topic in (AGENT_TOPIC, CASE_TOPIC, RELAY_TOPIC)
             else "Start one with `rulith task-worker MODULE`."
         )
         return "NO_WORKER", f"Waiting for a worker: none is polling {job.topic}. {how}"

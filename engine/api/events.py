@@ -1,31 +1,32 @@
 """Messages and signals going in, and the event stream coming out."""
 
-import threading
 import time
-import weakref
-from collections.abc import Iterator
+from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from typing import Annotated, Any
 from uuid import UUID
 
-from django.http import HttpRequest, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse
 from ninja.errors import HttpError
 from pydantic import Field
+from starlette.types import Receive, Scope, Send
 
 from engine.access.permissions import May, authorize
+from engine.api.handover import EventStream, Handover, in_thread, wait
 from engine.api.plumbing import actor, project, router
-from engine.db.pool import borrowed_connection
 from engine.protocol import exact
-from engine.protocol.errors import InvalidRequest
+from engine.protocol.errors import EngineUnavailable, InvalidRequest
 from engine.protocol.wire import Label, Message
 from engine.runs import listener, messages, outbox
 
 routes = router("Events")
 
 MILLISECOND = timedelta(milliseconds=1)
-# Each stream holds a thread of the web server. Its client reconnects, which also checks its token again.
-MAX_STREAMS, STREAM_SECONDS, QUIET_SECONDS = 16, 300, 5
-_streams = threading.Semaphore(MAX_STREAMS)
+STREAM_SECONDS = 300  # Its client then reconnects, which also checks its token again.
+MAX_STREAMS, QUIET_SECONDS = 1000, 5
+
+_open_streams: set[object] = set()
 
 
 class MessageIn(Message):
@@ -57,7 +58,7 @@ def send_signal(request: HttpRequest, body: SignalIn) -> None:
 
 
 @routes.get("/events/stream")
-def stream(request: HttpRequest, after: int | None = None) -> StreamingHttpResponse:
+def stream(request: HttpRequest, after: int | None = None) -> HttpResponse:
     """Server-sent events, from now on or from after `Last-Event-ID` (or `after`; 0 is the beginning)."""
     authorize(actor(request), May.VIEW, project(request))
     last = request.headers.get("Last-Event-ID") or ("" if after is None else str(after))
@@ -65,32 +66,25 @@ def stream(request: HttpRequest, after: int | None = None) -> StreamingHttpRespo
         raise InvalidRequest("Last-Event-ID must be the id of an event of this stream.")
     outbox.publish()
     position = int(last) if last else outbox.latest()
-    if not _streams.acquire(blocking=False):
-        raise HttpError(429, f"This server has {MAX_STREAMS} streams open. Close one, or use a webhook.")
-    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamingHttpResponse(_Stream(project(request), position), content_type="text/event-stream", headers=headers)
+    if len(_open_streams) >= MAX_STREAMS:
+        raise HttpError(429, f"This server has {MAX_STREAMS:,} streams open. Close one, or use a webhook.")
+    return Handover(partial(_stream, project(request), position))
 
 
-class _Stream:
-    """A class, because a generator that was never started would not be told of its closing."""
-
-    def __init__(self, project_id: UUID, position: int) -> None:
-        self.project_id, self.position = project_id, position
-        self.release = weakref.finalize(self, _streams.release)
-
-    def close(self) -> None:
-        self.release()
-
-    def __iter__(self) -> Iterator[str]:
-        yield f"retry: 1000\nid: {self.position}\n\n"
-        ends_at = time.monotonic() + STREAM_SECONDS
-        with listener.listening([outbox.TOPIC]) as notified:
+async def _stream(project_id: UUID, position: int, scope: Scope, receive: Receive, send: Send) -> None:
+    stream, ends_at = EventStream(send), time.monotonic() + STREAM_SECONDS
+    _open_streams.add(stream)
+    try:
+        await stream.write(f"retry: 1000\nid: {position}\n\n")
+        with listener.listening_on_loop([outbox.TOPIC]) as notified, suppress(EngineUnavailable):
             while time.monotonic() < ends_at:
-                notified.clear()
-                with borrowed_connection():
-                    events = outbox.after(self.project_id, self.position)
-                for event in events:
-                    self.position = event["position"]
-                    yield f"id: {self.position}\ndata: {exact.dumps(event)}\n\n"
-                if not (events or notified.wait(QUIET_SECONDS)):
-                    yield ":\n\n"  # Only writing shows that the client has gone.
+                if events := await in_thread(outbox.after, project_id, position):
+                    position = events[-1]["position"]
+                    await stream.write(
+                        "".join(f"id: {each['position']}\ndata: {exact.dumps(each)}\n\n" for each in events)
+                    )
+                elif not await wait(notified, QUIET_SECONDS):
+                    await stream.keep_alive()
+        await stream.end()
+    finally:
+        _open_streams.remove(stream)

@@ -1,13 +1,17 @@
 """Worker protocol v1: the in-process Engine, over HTTP."""
 
+import time
 from typing import Annotated
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
 from ninja import Query
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
-from engine.api.local import LocalEngine
-from engine.api.plumbing import actor, json_response, router, secret_response
+from engine.api.handover import Handover, in_thread, wait
+from engine.api.local import POLL_SECONDS, LocalEngine
+from engine.api.plumbing import actor, error_response, json_response, router, secret_response
 from engine.protocol import exact
 from engine.protocol.errors import InvalidRequest
 from engine.protocol.wire import (
@@ -24,6 +28,7 @@ from engine.protocol.wire import (
     Step,
     StepReport,
 )
+from engine.runs import listener
 
 leasing = router("Worker protocol", replayable=False)
 reporting = router("Worker protocol")
@@ -67,7 +72,29 @@ def _lease(request: HttpRequest, id: UUID, worker_id: str) -> Lease:
 @leasing.post("/external-tasks/fetch-and-lock", response=list[LockedJob])
 def fetch_and_lock(request: HttpRequest, body: Fetch) -> HttpResponse:
     """Waits up to `asyncResponseTimeout` ms for work. X-Rulith-Lease gives each task's lease number, in order."""
-    jobs = _engine(request).fetch(body)
+    engine, deadline = _engine(request), time.monotonic() + body.async_response_timeout / 1000
+    fetch = engine.introduce(body)
+    if (jobs := engine.claim(fetch)) or not fetch.async_response_timeout:
+        return _handed_out(jobs)
+
+    async def long_poll(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = _handed_out(await _claim_until(engine, fetch, deadline))
+        except Exception as error:
+            response = error_response(request, error)
+        await Response(response.content, response.status_code, dict(response.items()))(scope, receive, send)
+
+    return Handover(long_poll)
+
+
+async def _claim_until(engine: LocalEngine, fetch: Fetch, deadline: float) -> list[LockedJob]:
+    with listener.listening_on_loop(fetch.topics) as notified:
+        while not (jobs := await in_thread(engine.claim, fetch)) and (remaining := deadline - time.monotonic()) > 0:
+            await wait(notified, min(remaining, POLL_SECONDS))
+    return jobs
+
+
+def _handed_out(jobs: list[LockedJob]) -> HttpResponse:
     headers = {VERSION_HEADER: "1", LEASE_HEADER: ",".join(str(job.lease_number) for job in jobs)}
     return json_response([job.to_wire() for job in jobs], headers=headers)
 

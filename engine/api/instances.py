@@ -297,6 +297,7 @@ def agent_steps(request: HttpRequest, response: HttpResponse, id: UUID, page: Qu
             "priceSource": call.price_source or None,
             "pricedAs": call.priced_as or None,
             "promptVersion": call.prompt_version or None,
+            "objections": (call.verdict or {}).get("objections", []),
         }
         for call in page.of(Call.objects.filter(run=run).order_by("number"), response)
     ]

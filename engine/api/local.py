@@ -8,7 +8,7 @@ from engine.access.models import Principal
 from engine.access.permissions import CONNECTION, May, authorize
 from engine.cases import connections
 from engine.db.pool import borrowed_connection
-from engine.gate import claims, steps
+from engine.gate import claims, controls, steps
 from engine.protocol.errors import Denied, LeaseExpired, NotFound
 from engine.protocol.providers import Credentials
 from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC, Fetch, Lease, LockedJob, Report, Step, StepReport
@@ -37,21 +37,26 @@ class LocalEngine:
             workers.register(self.actor, topics, models)
 
     def fetch(self, fetch: Fetch) -> list[LockedJob]:
-        deadline = time.monotonic() + fetch.async_response_timeout / 1000
-        if self._is_connection:
-            with borrowed_connection():
-                fetch = connections.pin(self.actor, fetch)
-        granted = connections.grants if self._is_connection else workers.grants
+        deadline, fetch = time.monotonic() + fetch.async_response_timeout / 1000, self.introduce(fetch)
         with listener.listening(fetch.topics) as notified:
             while True:
                 notified.clear()
-                with borrowed_connection():
-                    grants = self._grants[fetch.project_id] = granted(self.actor, fetch)
-                    jobs = claims.claim(self.actor, fetch, grants)
-                remaining = deadline - time.monotonic()
+                jobs, remaining = self.claim(fetch), deadline - time.monotonic()
                 if jobs or remaining <= 0:
                     return jobs
                 notified.wait(min(remaining, POLL_SECONDS))
+
+    def introduce(self, fetch: Fetch) -> Fetch:
+        """The first part of a fetch. A Tool Worker's comes back with its Connection's topic."""
+        with borrowed_connection():
+            return connections.pin(self.actor, fetch) if self._is_connection else fetch
+
+    def claim(self, fetch: Fetch) -> list[LockedJob]:
+        """The part of a fetch that is repeated until it finds something."""
+        granted = connections.grants if self._is_connection else workers.grants
+        with borrowed_connection():
+            grants = self._grants[fetch.project_id] = granted(self.actor, fetch)
+            return claims.claim(self.actor, fetch, grants)
 
     def heartbeat(self, lease: Lease, lock_duration: int) -> None:
         with borrowed_connection():
@@ -72,8 +77,7 @@ class LocalEngine:
     def named_tool_credential(self, lease: Lease, server: str, name: str | None) -> tuple[str, str]:
         with borrowed_connection(), command(self.actor, May.READ_SECRETS) as tx:
             unit, job = _held(tx, lease)
-            is_agent = job.kind == Job.Kind.AGENT
-            bindings = hooks.driver(unit.run).agent_work(unit.run, job.activity).tool_bindings if is_agent else []
+            bindings = controls.of(unit.run).bindings(unit.run, job.activity)
             binding = next((binding for binding in bindings if binding.server == server), None)
             if binding is None:
                 raise Denied(f"This job binds no tool of the server '{server}'.", reason="TOOL_NOT_BOUND")

@@ -37,9 +37,14 @@ UpdateDependants = Annotated[bool, Query(alias="updateDependants")]
 
 class Bearer(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Principal | None:
-        if token.count(".") == 2 and (provider := oidc.provider()):
-            return identities.of_bearer(provider, token)
-        return tokens.principal_of_token(token)
+        return principal_of(token)
+
+
+def principal_of(token: str, *other_audiences: str) -> Principal | None:
+    """Of a Rulith token, or of the identity provider's JWT."""
+    if token.count(".") == 2 and (provider := oidc.provider()):
+        return identities.of_bearer(provider, token, *other_audiences)
+    return tokens.principal_of_token(token)
 
 
 def actor(request: HttpRequest) -> Principal:
@@ -111,7 +116,7 @@ def _idempotent(view: View) -> View:
         try:
             caller = Bearer()(request)
             if caller is None:
-                raise errors.Unauthenticated(_NO_TOKEN)
+                raise errors.Unauthenticated(NO_TOKEN)
             status, body = replies.once(caller, key, _identity(request), run)
         except Exception as error:
             return error_response(request, error)
@@ -133,7 +138,7 @@ def _identity(request: HttpRequest) -> bytes:
     return b"".join(content)
 
 
-_NO_TOKEN = "Send a valid token as 'Authorization: Bearer TOKEN'. Make one with `rulith token create NAME`."
+NO_TOKEN = "Send a valid token as 'Authorization: Bearer TOKEN'. Make one with `rulith token create NAME`."
 
 
 def error_response(request: HttpRequest, error: Exception) -> HttpResponse:
@@ -149,7 +154,7 @@ def _describe(error: BaseException) -> tuple[int, str, str, exact.Json]:
         case errors.Refused():
             return error.status, error.code, error.message, error.details
         case AuthenticationError():
-            return 401, errors.Unauthenticated.code, _NO_TOKEN, {}
+            return 401, errors.Unauthenticated.code, NO_TOKEN, {}
         case ValidationError():
             return 400, errors.InvalidRequest.code, " ".join(map(_field_fault, error.errors[:10])), {}
         case exact.InvalidJson():

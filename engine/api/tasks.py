@@ -106,10 +106,18 @@ def _task(task: Task) -> TaskOut:
 
 @routes.get("/tasks", response=list[TaskOut])
 def list_tasks(
-    request: HttpRequest, response: HttpResponse, page: Query[Page], status: TaskStatus | None = None
+    request: HttpRequest,
+    response: HttpResponse,
+    page: Query[Page],
+    status: TaskStatus | None = None,
+    run_id: Annotated[UUID | None, Query(alias="processInstanceId")] = None,
 ) -> list[TaskOut]:
-    """The caller's tasks, oldest first: the open ones, unless `status` says otherwise."""
+    """The caller's tasks, oldest first: the open ones, unless `status` says otherwise.
+
+    `processInstanceId` is the id of any Run: an Instance, a Case or a Session.
+    """
     rows = tasks.visible_to(actor(request), project(request)).filter(status__in=[status] if status else OPEN_TASK)
+    rows = rows.filter(run=run_id) if run_id else rows
     return [_task(task) for task in page.of(rows.order_by("id"), response)]
 
 

@@ -70,6 +70,10 @@ def _check_policy(use: ToolUse, tool: Tool, check: Checker) -> None:
         check.at("approvers").error(cause, "Add 'policy: approval_required'.", NO_APPROVERS)
 
 
+def bind_as_declared(tool: str, server: ToolServer, resource_id: str, revision: int) -> ToolBinding:
+    return bind(_ToolUse(ref=f"{server.name}/{tool}"), server, resource_id, revision)
+
+
 def bind(use: ToolUse, server: ToolServer, resource_id: str, revision: int) -> ToolBinding:
     tool = server.tools[use.tool]
     policy = Policy(use.policy or tool.policy)

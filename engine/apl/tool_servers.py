@@ -9,15 +9,16 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field
 
 from engine.protocol.documents.checking import Checker
-from engine.protocol.documents.governance import Arguments, Clauses, ErrorMeans, Limits, Match, RuleText, Terms
-from engine.protocol.documents.shapes import Duration, Hours, Matching, Name, Shape
+from engine.protocol.documents.governance import Arguments, Clauses, ErrorMeans, Gateway, Limits, Match, RuleText, Terms
+from engine.protocol.documents.shapes import Delay, Duration, Hours, Matching, Name, Shape
 from engine.protocol.headers import CUSTOM_HEADER
 from engine.protocol.wire import STDIO
 
 PolicyName = Literal["read", "write", "approval_required"]
 Approvers = Annotated[list[Name], Field(max_length=20)]
 Description = Annotated[str, Field(max_length=1000)]
-ToolName = Annotated[str, Matching(r"[A-Za-z0-9_.-]{1,128}", "Use up to 128 letters, digits, _, . and -.")]
+TOOL_NAME, SERVER_NAME, MAX_TOOLS = r"[A-Za-z0-9_.-]{1,128}", r"(?!delegate$)[a-z][a-z0-9_-]{0,63}", 100
+ToolName = Annotated[str, Matching(TOOL_NAME, "Use up to 128 letters, digits, _, . and -.")]
 CREDENTIAL_NAME = Matching(r"[a-z][a-z0-9_.-]{0,127}", "Use lowercase letters, digits, _, . and -.")
 LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 CredentialName = Annotated[str, CREDENTIAL_NAME]
@@ -36,6 +37,7 @@ class Tool(Shape):
     approval: Terms = Field(default_factory=Terms)
     once_per: Arguments | None = None
     match: Match = "folded"
+    repeat_window: Delay = timedelta(minutes=1)  # In a Session, how long a fetched outcome answers an equal write.
     error_means: ErrorMeans = "unknown"
     input_schema_sha256: Annotated[str, Matching(r"[0-9a-fA-F]{64}", "Write 64 hex digits.")] | None = None
     description: Description = ""
@@ -63,16 +65,15 @@ class OAuth(Shape):
 
 
 class ToolServer(Shape):
-    name: Annotated[
-        str, Matching(r"(?!delegate$)[a-z][a-z0-9_-]{0,63}", "Use lowercase letters, digits, _ and -; not 'delegate'.")
-    ]
+    name: Annotated[str, Matching(SERVER_NAME, "Use lowercase letters, digits, _ and -; not 'delegate'.")]
     transport: Literal["streamable-http", "stdio"]
     url: Url = ""
     credential: CredentialName | None = None
     headers: Annotated[dict[str, Header], Field(max_length=32)] = {}
     oauth: OAuth | None = None
     description: Description = ""
-    tools: Annotated[dict[ToolName, Tool], Field(min_length=1, max_length=100)]
+    gateway: Gateway | None = None
+    tools: Annotated[dict[ToolName, Tool], Field(min_length=1, max_length=MAX_TOOLS)]
     rules: RuleText = ""
     constitution: Clauses = []
     limits: Limits = []
@@ -119,6 +120,11 @@ def check_tool_server(check: Checker) -> ToolServer | None:
             here.at("approvers").error(
                 f"'{name}' has approvers, but its policy never asks them.",
                 "Set 'policy: approval_required', or remove 'approvers'.",
+            )
+        if server.gateway and tool.policy == "approval_required" and not tool.approvers:
+            here.error(
+                f"'{name}' is served through the gateway and needs approval, but nobody is named.",
+                "Add 'approvers: [GROUP]'.",
             )
     return server
 

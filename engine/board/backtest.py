@@ -11,10 +11,10 @@ from engine.board import calls
 from engine.board.board import Board
 from engine.board.log import Call, Outdating, Result
 from engine.board.recipe import Action
-from engine.board.transcripts import Recorded, as_json
+from engine.board.transcripts import Recorded, Transcript, recorded_calls
 from engine.board.values import from_json
 from engine.board.verdicts import Verdict, judge
-from engine.protocol import patterns
+from engine.protocol import exact, patterns
 from engine.protocol.exact import Json
 
 FAILURE = r'(?i)\s*(error\b|\{\s*"error"\s*:(?!\s*(null|false)))'
@@ -35,23 +35,27 @@ class Backtest:
     failure: str = FAILURE  # Matches the start of a failed call's result.
     skipped: Counter[str] = field(default_factory=Counter)  # Calls that no Action describes, by tool.
 
-    def replay(self, recorded: list[Recorded]) -> Iterator[Judged]:
+    def replay(self, transcript: Transcript) -> Iterator[Judged]:
         board, actions = self.board, self.board.recipe.actions
         by_name = {each.spec.tool.partition("@")[0]: each for each in actions.values()} | actions
-        for position, each in enumerate(recorded):
+        for position, each in enumerate(recorded_calls(transcript)):
             action = by_name.get(each.tool)
             if action is None or each.arguments is None:
                 self.skipped[each.tool if action is None else f"{each.tool} with unreadable arguments"] += 1
                 continue
             call, eligible = _as_call(board, action, each.arguments)
-            applied = None if each.result is None else not patterns.match_start(self.failure, each.result)
+            applied = was_applied(each, self.failure)
             if action.spec.effect == "write":
                 yield Judged(position, call, applied, eligible, judge(board, call))
             origin = f"call {position} ({each.tool})"
             if applied:
-                board = board.apply([Result(origin=origin, call=call, result=as_json(each.result or ""))])
+                board = board.apply([Result(origin=origin, call=call, result=exact.json_or_text(each.result or ""))])
             elif applied is None:
                 board = board.apply([Outdating(origin=origin, call=call)])
+
+
+def was_applied(call: Recorded, failure: str) -> bool | None:
+    return None if call.result is None else not patterns.match_start(failure, call.result)
 
 
 def _as_call(board: Board, action: Action, arguments: Json) -> tuple[Call, bool]:

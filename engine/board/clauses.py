@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from engine.board import memory
 from engine.board.parser import parse_conditions, parse_rules
 from engine.board.program import BUILT_IN, REFUSED, Program
 from engine.board.recipe import Clause, Recipe, call_fact
@@ -24,7 +25,7 @@ def read_clauses(check: Checker, shapes: Sequence[ClauseShape], actions: Collect
             remedy = did_you_mean(action, actions, "Name an Action that exists.")
             here.at("action").error(f"There is no Action '{action}'.", remedy)
         name = f"the clause '{shape.id}'"
-        clause = Clause(shape.id, shape.text, tuple(shape.action), name, _review(here.at("else"), shape))
+        clause = Clause(shape.id, shape.text, tuple(shape.action), name, _review(here.at("else"), shape), shape.observe)
         if conditions := parsed(here.at("require"), shape.require, parse_conditions):
             clauses[clause] = make_rule(Atom(name, {}, conditions[0].at), conditions, name)
     return clauses
@@ -63,7 +64,7 @@ def _check_satisfiable(
 ) -> None:
     """While a call is judged, it is the only call that is a fact."""
     possible = {action: _possible_facts(program, action, never_stated) for action in clause.actions}
-    remedy = "A clause sees only the call that it judges. For an earlier call's result, use a Capability's 'returns'."
+    remedy = 'Only the call that is judged is a fact. Ask for an earlier one as latest(tool: "NAME", result: R).'
     for action, facts in possible.items():
         if missing := _unmet(rule, facts):
             cause = f"The clause '{clause.id}' can never hold for '{action}', because it needs '{missing[0]}'."
@@ -110,8 +111,10 @@ def check_constitution(
         for atom, _ in atoms_in(rule.conditions):
             fields.get(atom.name, {}).update(dict.fromkeys(atom.fields, "any"))
     calls = {name: Declaration(name, "call", each) for name, each in fields.items()}
-    program = check_rules(check, Program(calls | BUILT_IN, {}), rules)
+    remembered = memory.declarations(rules, taken=calls)
+    program = check_rules(check, Program(calls | BUILT_IN | remembered, {}), rules)
     if program is None:
         return None
+    memory.check_tools(check, program, tools)
     check_reach(check, clauses, program, never_stated=[REFUSED])  # A tool server has no log of earlier refusals.
     return Recipe(program, clauses={clause.id: clause for clause in clauses})

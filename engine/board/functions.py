@@ -176,7 +176,7 @@ SIGNATURES: dict[str, list[Signature]] = {
     "in": _test("any list", lambda item, items: item in items)
     + _test("any record", lambda item, record: item in record.values()),
     "not": _test("boolean", lambda value: value is Boolean.FALSE),
-    "[]": _on("record text", "any", dict.get)
+    "[]": _on("record text", "any", lambda record, name: record.get(name))
     + _on("list number", "any", _item)
     + _on("null any", "any", lambda *_: None),
     "round": _on("number number", "number", _round) + _on("number", "number", _round),

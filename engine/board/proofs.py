@@ -192,6 +192,8 @@ class _Prover:
         columns, key_of = stage.lookup
         fact = stage.declarations[stage.atom.name]
         names = list(fact.fields)
+        if fact.party == "context" and truth == "unknown":
+            return _step(write(stage.atom), truth, "not given")
         try:
             fields = dict(zip((names[column] for column in columns), key_of(match), strict=True))
         except Incomputable:

@@ -30,6 +30,7 @@ class Clause:
     actions: tuple[str, ...]
     require: str  # Derived if the clause holds.
     review: ReviewTerms | None = field(hash=False)  # Without one, a call that breaks the clause is denied.
+    observe: bool = False
 
     @property
     def reviewers(self) -> list[str]:

@@ -12,7 +12,7 @@ from engine.board.values import Row, Value
 MAX_FACTS = 500_000  # Of one name.
 MAX_GAPS = 100  # Kept for one unknown fact.
 
-Party = Literal["input", "agent", "person", "source", "engine", "call", "rules"]
+Party = Literal["input", "agent", "person", "source", "engine", "context", "call", "rules"]
 Columns = tuple[int, ...]
 
 

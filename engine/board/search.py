@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 from engine.board import functions
@@ -11,6 +11,7 @@ from engine.board.relations import (
     HOLE,
     MAX_FACTS,
     Columns,
+    Declaration,
     Fault,
     Gaps,
     Relation,
@@ -120,6 +121,8 @@ def advance(search: Search, stage: Stage, matches: list[Match]) -> list[tuple[St
 def _facts(search: Search, stage: Stage, doubt: Doubt) -> Rows:
     atom, (columns, key_of) = stage.atom, stage.lookup
     relation, declaration = search.only.get(atom) or search.relations[atom.name], stage.declarations[atom.name]
+    if declaration.party == "context" and (gaps := _not_given(atom, declaration, relation)):
+        return partial(_in_doubt, doubt, gaps)
     index = relation.index(columns)
     # An atom that binds nothing only asks whether there is such a fact, and one is proof enough.
     enough = 1 if len(columns) == len(atom.fields) and atom is not stage.lead else None
@@ -142,6 +145,17 @@ def _facts(search: Search, stage: Stage, doubt: Doubt) -> Rows:
         return rows
 
     return rows_for
+
+
+def _not_given(atom: Atom, declaration: Declaration, context: Relation) -> Gaps:
+    """The context is one fact, with a hole for each value that was not given. An atom that asks for one is unknown."""
+    given = {name for row in context.rows for name in declaration.named(row)}
+    return tuple(Fault("the context", f"'{name}' is not given") for name in atom.fields if name not in given)
+
+
+def _in_doubt(doubt: Doubt, gaps: Gaps, match: Match) -> Sequence[Row]:
+    doubt(match, gaps, None)
+    return ()
 
 
 def _absence(search: Search, stage: Stage, doubt: Doubt) -> Rows:

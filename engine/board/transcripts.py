@@ -30,6 +30,7 @@ class _Message(BaseModel):
 class Transcript(BaseModel):
     id: str | int | None = None
     messages: list[_Message]
+    context: exact.Json | None = None  # For a tool server: what `Rulith-Context` would have been.
 
 
 @dataclass
@@ -60,7 +61,7 @@ def _calls_in(message: _Message) -> Iterator[tuple[str | None, Recorded]]:
     older = [_ToolCall(function=message.function_call)] if message.function_call else []
     for call in message.tool_calls or older:
         given = call.function.arguments
-        arguments = as_json(given or "{}") if isinstance(given, str) else given
+        arguments = exact.json_or_text(given or "{}") if isinstance(given, str) else given
         yield call.id, Recorded(call.function.name, arguments if isinstance(arguments, dict) else None)
 
 
@@ -72,11 +73,3 @@ def _text(content: Any) -> str:
     ):
         return "".join(str(part.get("text", "")) for part in content)
     return content if isinstance(content, str) else exact.dumps(content)
-
-
-def as_json(text: str) -> Any:
-    """Or the text itself, since many tools answer in prose."""
-    try:
-        return exact.parse(text)
-    except exact.InvalidJson:
-        return text

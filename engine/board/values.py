@@ -39,6 +39,15 @@ class Record(dict[str, Value]):
         return self._hash
 
 
+class ContextRecord(Record):
+    """A record inside the context. Asking it for what it lacks is unknown, where any other record gives null."""
+
+    def get(self, name: str) -> Value:  # type: ignore[override]
+        if (value := super().get(name)) is None:
+            raise Incomputable(f"'{name[:80]}' is not given in the context")
+        return value
+
+
 KINDS: dict[type, str] = {
     str: "text",
     int: "number",
@@ -49,19 +58,20 @@ KINDS: dict[type, str] = {
     timedelta: "duration",
     tuple: "list",
     Record: "record",
+    ContextRecord: "record",
     type(None): "null",
 }
 MICROSECOND = timedelta(microseconds=1)
 
 
-def from_json(value: Any) -> Value:
+def from_json(value: Any, record: type[Record] = Record) -> Value:
     kind = type(value)
     if kind is bool:
         return Boolean(value)
     if kind is list:
-        return tuple(map(from_json, value))
+        return tuple([from_json(item, record) for item in value])
     if kind is dict:
-        return Record({name: from_json(member) for name, member in value.items()})
+        return record({name: from_json(member, record) for name, member in value.items()})
     if kind not in KINDS:
         raise Incomputable(f"a Python {kind.__name__} is not exact JSON; use text, int or Decimal")
     return value

@@ -1,5 +1,6 @@
 """What the Constitution says to a call. It fails closed: only a clause that is known to hold lets a call by."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +14,7 @@ from engine.board.recipe import call_fact
 from engine.board.relations import Evidence, Fault, Group
 from engine.board.syntax import NOW
 from engine.board.values import from_json, show_atom, to_json
+from engine.protocol.exact import Json
 
 Decision = Literal["allow", "review", "deny", "evidence_missing"]
 
@@ -32,16 +34,19 @@ class Verdict:
 
     decision: Decision
     clauses: list[Ruling]  # Those that made the decision. For `review`, each needs its own approval.
-    rulings: list[Ruling]  # Of every clause on the Action.
+    rulings: list[Ruling]  # Of every clause on the Action that is enforced.
     missing: list[Missing]
     faults: list[str]
     claims: list[str]  # All of the agent's claims that the call's `when` can rest on.
     reads: list[str]  # The origin of every result that `when` or a clause looked at, even to find nothing.
     now: str | None
+    observed: list[Ruling]  # Of the clauses that only observe, those that would have held the call back.
 
-    def objection(self) -> str:
+    def objection(self, *, with_proofs: bool = True) -> str:
         """Why the call is not made, for the model. Empty if it is allowed, or goes to review."""
-        reasons = [line for each in self.clauses for line in (f"{each.clause}: {each.text}", *lines(each.proof))]
+        reasons = []
+        for each in self.clauses:
+            reasons += [f"{each.clause}: {each.text}", *(lines(each.proof) if with_proofs else ())]
         if self.decision == "deny":
             return "\n".join(["The Constitution denies this call.", *reasons])
         missing = [*(f"Missing: {each.text}." for each in self.missing), *self.faults]
@@ -55,12 +60,13 @@ class Verdict:
 def judge(board: Board, call: Call) -> Verdict:
     """Judges the arguments as given. Whether the call is eligible is for `resolve` to say."""
     clauses = [clause for clause in board.recipe.clauses.values() if call.action in clause.actions]
-    names = [clause.require for clause in clauses]
-    facts = _with_call(board, call, names)
-    rulings = []
+    facts = _with_call(board, call, [clause.require for clause in clauses])
+    names = [clause.require for clause in clauses if not clause.observe]
+    rulings, observed = list[Ruling](), list[Ruling]()
     for clause in clauses:
         proof = explain(facts, clause.require, {})
-        rulings.append(Ruling(clause.id, clause.text, proof["truth"], list(clause.reviewers), proof))
+        ruling = Ruling(clause.id, clause.text, proof["truth"], list(clause.reviewers), proof)
+        (observed if clause.observe else rulings).append(ruling)
     action, gaps = board.recipe.actions.get(call.action), facts.gaps(names)
     when = [action.when] if action else []
     return Verdict(
@@ -71,7 +77,19 @@ def judge(board: Board, call: Call) -> Verdict:
         _claims(facts, when),
         _reads(facts, [*when, *names]),
         next((to_json(row[0]) for row in facts[NOW].rows), None),
+        [each for each in observed if each.truth != "true"],
     )
+
+
+def objections(verdicts: Iterable[Verdict]) -> list[Json]:
+    """What is kept of one call's verdicts: each clause that held it back, or would have. It has names and no values."""
+    found = {
+        (ruling.clause, _decide([ruling])[0], is_observed): None
+        for verdict in verdicts
+        for rulings, is_observed in ((verdict.clauses, False), (verdict.observed, True))
+        for ruling in rulings
+    }
+    return [{"clause": clause, "effect": effect, "observed": is_observed} for clause, effect, is_observed in found]
 
 
 def _decide(rulings: list[Ruling]) -> tuple[Decision, list[Ruling]]:

@@ -11,7 +11,7 @@ from engine.protocol import exact
 from engine.protocol.actions import ActionRequest, SignedApproval
 from engine.protocol.documents.governance import Limit
 from engine.protocol.documents.kinds import AGENT
-from engine.protocol.wire import CallState
+from engine.protocol.wire import CallState, ToolBinding
 from engine.runs import work
 from engine.runs.journal import entries, outcomes, progress
 from engine.runs.models import Call, Job, JobState, Run, Task
@@ -31,15 +31,19 @@ def tool(run: Run, call: Call) -> GatedTool:
 def judge(unit: Unit, job: Job, call: Call) -> Judgement:
     board, proposed = boards.current(unit), actions.board_call(unit, call)
     spec, required = board.recipe.actions[proposed.action].spec, []
+    verdict = verdicts.judge(board, proposed)
 
     if job.key == actions.ASKED:  # The engine starts a read by itself only where no clause objects.
-        verdict = verdicts.judge(board, proposed)
+        objections = verdicts.objections([verdict])
         if change := _change_since_proposal(unit, board, call, verdict):
             return Judgement(Refusal(VOID.format(change) if call.state == CallState.APPROVED else f"{change}."))
         if objection := verdict.objection():
-            return Judgement(Refusal(objection, DENIED, [each.clause for each in verdict.clauses]))
+            refusal = Refusal(objection, DENIED, [each.clause for each in verdict.clauses])
+            return Judgement(refusal, objections=objections)
         when = calls.explain_call(board, proposed)
         required = required_by_clauses(proposed.action, board.recipe, verdict, when=when, claims=verdict.claims)
+    else:
+        objections = [each for each in verdicts.objections([verdict]) if each["observed"]]
 
     if inert := connections.inert(connections.of_topic(job.topic), spec.source, spec.tool):
         return Judgement(Refusal(inert))
@@ -52,7 +56,17 @@ def judge(unit: Unit, job: Job, call: Call) -> Judgement:
         values=proposed.bindings | proposed.arguments,
         errors_are_harmless=spec.error_means == "nothing_happened"
         or board.recipe.sources[spec.source].type not in MAY_ACT_AND_FAIL,
+        objections=objections,
     )
+
+
+def bindings(run: Run, activity: str) -> list[ToolBinding]:
+    """An Action reaches its Source through a Connection, and never through a tool server."""
+    return []
+
+
+def circumstances(unit: Unit, call: Call) -> exact.Json:
+    return {}
 
 
 def _change_since_proposal(unit: Unit, board: Board, call: Call, verdict: verdicts.Verdict) -> str | None:

@@ -15,7 +15,7 @@ from engine.protocol.errors import NotFound, check_range
 from engine.runs import control
 from engine.runs.faults import blaming, postponing
 from engine.runs.models import Status
-from engine.runs.unit import Unit, command
+from engine.runs.unit import SWEEPER_TOPIC, Unit, command
 
 MAX_CONCURRENCY = 10_000
 BATCH = 50
@@ -43,7 +43,8 @@ def move(unit: Unit, state: Case.State) -> None:
     if state == Case.State.QUEUED:
         case.queued_at = unit.now
         unit.record("CASE_QUEUED")
-    case.state, unit.wakes_sweeper = state, True
+    case.state = state
+    unit.notifies.add(SWEEPER_TOPIC)
 
 
 def allows(unit: Unit, status: Status) -> bool:

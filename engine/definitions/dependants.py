@@ -14,7 +14,7 @@ from engine import library
 from engine.apl.tool_servers import check_tool_server
 from engine.definitions import documents
 from engine.library import Version
-from engine.protocol.documents.kinds import AGENT, CAPABILITY, CASE, PROCESS, TOOL_SERVER
+from engine.protocol.documents.kinds import AGENT, CAPABILITY, CASE, PROCESS, SESSION, TOOL_SERVER
 from engine.protocol.exact import Json
 from engine.runs.models.run import LIVE, Run
 
@@ -93,6 +93,11 @@ def report(project_id: UUID, deployed: list[Version], updated: list[Version]) ->
     if instances:
         keep = "instance keeps its" if instances == 1 else "instances keep their"
         summary.append(f"{instances} running {keep} earlier version.")
+    if sessions := counts[SESSION]:
+        summary.append(
+            f"{sessions} open {'Session keeps its' if sessions == 1 else 'Sessions keep their'} earlier version, with "
+            "whatever is stricter in this one. A caller gets all of this one in its next Session."
+        )
     return Report(updated, stale, cases, instances, summary)
 
 

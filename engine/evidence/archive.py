@@ -22,6 +22,7 @@ from engine.runs.faults import blaming, postponing
 from engine.runs.models import Call, File, Incident, Owned, Receipt, Reply, Run, SavedTest, SentMessage
 from engine.runs.payloads import NONE
 from engine.runs.unit import Unit, command
+from engine.sessions.models import CallKey, Repeatable
 
 BATCH = 50
 RETRY_AFTER = timedelta(hours=1)
@@ -151,7 +152,7 @@ def _erase(unit: Unit) -> None:
     run.variables = unit.payloads.seal({})
     run.input = run.business_key = run.note = run.sensitive = None
     unit.forget_rows()
-    for gone in (File, LogEntry, SavedTest):
+    for gone in (File, LogEntry, SavedTest, Repeatable, CallKey):
         gone.objects.filter(run=run).delete()
     for model in (model for model in apps.get_models() if issubclass(model, Owned)):
         sealed = [field for field in model._meta.concrete_fields if isinstance(field, BinaryField)]

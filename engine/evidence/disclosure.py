@@ -24,7 +24,7 @@ def shown(project: Project, run: Run, call: Call) -> dict[str, Any]:
     """A call's payloads as a person may see them. A live Run stores them whole, so the policy is applied here too."""
     mode, payloads = _terms(project, run, call)[0], Payloads(run)
     hidden = payloads.open(run.sensitive) or [] if mode == REDACTED else []
-    sealed = {"request": call.request, "result": call.result, "late_result": call.late_result}
+    sealed = {"request": call.request, "result": call.result, "late_result": call.late_result, "grounds": call.grounds}
     return {
         name: None if mode == NONE else redaction.redact(_without_image_data(payloads.open(each)), hidden)
         for name, each in sealed.items()
@@ -62,11 +62,13 @@ def cut_down(unit: Unit, calls: list[Call]) -> datetime | None:
         mode, days = _terms(unit.project, unit.run, call)
         ends_at = unit.run.ended_at + timedelta(days=days) if days else None
         if mode == NONE or (ends_at and ends_at <= unit.now):
-            call.request, call.result, call.late_result, call.kept = unit.payloads.seal(None), None, None, NONE
+            call.request, call.kept = unit.payloads.seal(None), NONE
+            call.result = call.late_result = call.grounds = None
             continue
         deadlines.append(ends_at)
         if mode == REDACTED and unit.run.sensitive:
             call.kept, cut = REDACTED, shown(unit.project, unit.run, call)
             call.request, call.result = unit.payloads.seal(cut["request"]), unit.payloads.seal(cut["result"])
             call.late_result = unit.payloads.seal(cut["late_result"]) if call.late_result else None
+            call.grounds = unit.payloads.seal(cut["grounds"]) if call.grounds else None
     return min(filter(None, deadlines), default=None)

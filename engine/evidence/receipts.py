@@ -9,12 +9,13 @@ from uuid import UUID
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from engine import readers
+from engine import library, readers
 from engine.db import prepared, sealing
 from engine.library import Version
 from engine.protocol import exact, receipts, redaction
+from engine.protocol.documents.kinds import TOOL_SERVER
 from engine.protocol.exact import Json
-from engine.runs.models import Call, Event, Receipt, Task
+from engine.runs.models import Call, Event, Receipt, Run, Task
 from engine.runs.payloads import FULL, NONE
 from engine.runs.unit import Unit
 
@@ -31,21 +32,33 @@ def public_key() -> str:
     return _key().public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
 
 
+def _document(version: Version) -> tuple[Json, str]:
+    entry = {"entry": "document", "kind": version.kind, "key": version.key, "version": version.version}
+    return entry | {
+        "deployedBy": version.deployed_by,
+        "digest": receipts.commitment("", version.source),
+    }, version.source
+
+
 @lru_cache(maxsize=256)
-def _documents(version_id: UUID) -> list[tuple[Json, str]]:
-    """The Run's definition, and those that were frozen into it."""
+def _frozen(version_id: UUID) -> list[tuple[Json, str]]:
     own = Version.objects.get(id=version_id)
-    used = Version.objects.filter(id__in=[id for ids in own.frozen.values() for id in ids.values()]).order_by(
-        "kind", "key"
-    )
-    return [
-        (
-            {"entry": "document", "kind": each.kind, "key": each.key, "version": each.version}
-            | {"deployedBy": each.deployed_by, "digest": receipts.commitment("", each.source)},
-            each.source,
-        )
-        for each in [own, *used]
-    ]
+    used = Version.objects.filter(id__in=[id for ids in own.frozen.values() for id in ids.values()])
+    return [_document(each) for each in [own, *used.order_by("kind", "key")]]
+
+
+def _documents(run: Run, calls: list[Call]) -> list[tuple[Json, str]]:
+    """The Run's definition, those that were frozen into it, and each later tool server that judged one of its calls."""
+    frozen = _frozen(run.definition_id)
+    judged_under = {
+        (call.tool_ref.partition("/")[0], number)
+        for call in calls
+        if call.verdict
+        for number in call.verdict["versions"]
+    }
+    later = judged_under - {(entry["key"], entry["version"]) for entry, _ in frozen if entry["kind"] == TOOL_SERVER}
+    versions = [library.every(run.project_id, TOOL_SERVER, key).get(version=number) for key, number in sorted(later)]
+    return [*frozen, *map(_document, versions)]
 
 
 def _call(unit: Unit, call: Call) -> Entry:
@@ -58,6 +71,8 @@ def _call(unit: Unit, call: Call) -> Entry:
         "kept": call.kept or FULL,
     }
     content = {"request": unit.payloads.open(call.request), "result": unit.payloads.open(call.result)}
+    entry |= {"verdict": call.verdict} if call.verdict else {}
+    content |= {"grounds": unit.payloads.open(call.grounds)} if call.grounds else {}
     return entry, None if call.kept == NONE else content
 
 
@@ -106,7 +121,7 @@ def sign(unit: Unit, calls: list[Call], receipt: Receipt | None) -> Receipt:
         new += [
             _committed(unit, *each) for each in _own(unit, any(event["type"] == "TASK_CREATED" for event in events))
         ]
-        new += [entry for entry, _ in _documents(unit.run.definition_id)]
+        new += [entry for entry, _ in _documents(unit.run, calls)]
     new += [_committed(unit, *_call(unit, call)) for call in calls]
     lines = [*_lines(receipt), *map(exact.canonical, new + events)]
     stored, covered = zlib.compress(b"\n".join(lines), 1), events[-1]["number"] if events else unit.run.events
@@ -117,9 +132,10 @@ def export(unit: Unit, *, with_content: bool) -> Json:
     """An entry comes with its content only where that is still what was signed."""
     receipt = Receipt.objects.get(run=unit.run.id)
     chain = receipts.chain_of(_lines(receipt))
-    contents = {entry["digest"]: ("", source) for entry, source in _documents(unit.run.definition_id)}
+    calls = unit.find(Call)
+    contents = {entry["digest"]: ("", source) for entry, source in _documents(unit.run, calls)}
     if with_content and not unit.run.erased_at:
-        for entry, content in [*_own(unit, True), *(_call(unit, call) for call in unit.find(Call))]:
+        for entry, content in [*_own(unit, True), *(_call(unit, call) for call in calls)]:
             salt = unit.payloads.salt(str(entry["id"]))
             contents[receipts.commitment(salt, content)] = (salt, content)
     for entry in chain:

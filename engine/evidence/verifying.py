@@ -11,10 +11,12 @@ from engine.board.agent import check_agent
 from engine.board.board import Board
 from engine.board.capability import check_capability
 from engine.board.log import read_entry
+from engine.evidence import rejudging
 from engine.protocol import exact, receipts
 from engine.protocol.documents.checking import load
 from engine.protocol.documents.kinds import AGENT, CAPABILITY
 from engine.protocol.exact import Json
+from engine.protocol.wire import CallKind
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Findings:
     documents: list[Json]
     decisions: list[Json]
     outcome: Json | None  # As the verifier has derived it from the receipt's facts.
+    verdicts: list[Json]  # Of the calls that a tool server's clauses judged, derived again likewise.
     gaps: list[str]  # What can no longer be shown or derived.
 
 
@@ -48,8 +51,14 @@ def verify(receipt: Any, key: Ed25519PublicKey) -> Findings:
             outcome = _derive(run, of("document"), of("fact"), calls)
         else:
             gaps.append(f"So the outcome '{run['outcome']}' is signed, but cannot be derived again.")
+    verdicts = []
+    if judged := sum(map(rejudging.was_judged_by_clauses, calls.values())):
+        if all(rejudging.is_whole(each) for each in calls.values() if each["kind"] == CallKind.TOOL):
+            verdicts = rejudging.rejudge(of("document"), calls, of("event"))
+        else:
+            gaps.append(f"The verdicts on {judged} of its calls are signed, but cannot be derived again.")
     decisions = [_decision(task, calls.get(task["call"], {})) for task in of("task") if task["signers"]]
-    return Findings(_plain(run), len(entries), [*map(_plain, of("document"))], decisions, outcome, gaps)
+    return Findings(_plain(run), len(entries), [*map(_plain, of("document"))], decisions, outcome, verdicts, gaps)
 
 
 def _plain(entry: Json) -> Json:

@@ -4,8 +4,8 @@ import random
 
 from engine.access.models import Principal
 from engine.access.permissions import May
-from engine.gate import budgets, controls, pipeline
-from engine.protocol.wire import BusinessFailure, CallKind, CallState, Fetch, Lease, LockedJob, Report
+from engine.gate import budgets, controls, pipeline, relays
+from engine.protocol.wire import RELAY_TOPIC, BusinessFailure, CallKind, CallState, Fetch, Lease, LockedJob, Report
 from engine.providers import prices
 from engine.providers.directory import Directory
 from engine.runs import files, hooks, leases, reports, work
@@ -91,7 +91,9 @@ def _admit_or_park(unit: Unit, job: Job) -> bool:
         return False
     if call and call.kind == CallKind.TOOL and not controls.of(unit.run).prepare(unit, job, call):
         return False
-    return job.kind != Job.Kind.AGENT or _admit_or_park_agent(unit, job)
+    if job.kind == Job.Kind.AGENT:
+        return _admit_or_park_agent(unit, job)
+    return not (call and call.finished)  # It was refused just now, and its driver ends the Job.
 
 
 def _admit_or_park_agent(unit: Unit, job: Job) -> bool:
@@ -116,6 +118,8 @@ def _brief(unit: Unit, job: Job, locked: LockedJob) -> None:
         last.senders = [*last.senders, entries.sender(unit, job.worker_id)]
     if job.kind == Job.Kind.AGENT:
         _brief_agent(unit, job, locked)
+    elif last and job.topic == RELAY_TOPIC:
+        locked.variables = relays.request_for(unit, job, last).to_wire()
 
 
 def _brief_agent(unit: Unit, job: Job, locked: LockedJob) -> None:

@@ -9,7 +9,7 @@ from engine.board.recipe import Recipe
 from engine.board.verdicts import Verdict
 from engine.protocol.documents.governance import Limit, Terms
 from engine.protocol.exact import Json
-from engine.protocol.wire import NOT_SENT
+from engine.protocol.wire import NOT_SENT, ToolBinding
 from engine.runs.models import Call, Job, Run
 from engine.runs.unit import Unit
 
@@ -54,6 +54,10 @@ class Judgement:
     limits: list[Limit] = field(default_factory=list)
     values: Any = None  # What the limits count.
     errors_are_harmless: bool = False
+    objections: list[Json] = field(default_factory=list)  # See `verdicts.objections`.
+    # With these two, a receipt's reader can judge the call again.
+    versions: list[int] = field(default_factory=list)  # Of its tool server, those that have a clause on the tool.
+    grounds: Json | None = None
 
 
 class Controls(Protocol):
@@ -65,6 +69,12 @@ class Controls(Protocol):
 
     def prepare(self, unit: Unit, job: Job, call: Call) -> bool:
         """A worker is about to claim the Job of this unfinished call. If the answer is False, this has parked it."""
+
+    def bindings(self, run: Run, activity: str) -> list[ToolBinding]:
+        """The tools of tool servers that can be called at this place of the Run."""
+
+    def circumstances(self, unit: Unit, call: Call) -> Json:
+        """The `context` and the `caller` of a call to one of those."""
 
 
 by_driver: dict[str, Controls] = {}  # `rulith.apps` fills this in.

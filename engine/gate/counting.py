@@ -1,6 +1,7 @@
 """The digests under which `once_per` and limits remember calls across Runs, in today's form and in format 1's."""
 
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
@@ -41,16 +42,40 @@ def already_done(holder: once.Holder) -> Refusal:
 
 
 def take_shares(unit: Unit, call: Call, judgement: Judgement) -> Refusal | None:
-    """Add the call to the total of each limit, or else to none. Raises `Unmeasurable`."""
-    shares = {_share(unit, limit, judgement.values): limit for limit in judgement.limits}
+    """Add the call to the total of each limit, or else to none."""
+    shares = {}
+    for limit in judgement.limits:
+        try:
+            shares[_share(unit, limit, judgement.values)] = limit
+        except keys.Unmeasurable as fault:
+            _note_objection(call, limit)
+            if not limit.observe:
+                return Refusal(str(fault), LIMIT_REACHED)
     refused = totals.take(call, list(shares))
     if refused is None:
+        _observe(call, {share: limit for share, limit in shares.items() if limit.observe})
         return None
+    _note_objection(call, shares[refused])
     why = f"it would pass the limit '{refused.name}'. {refused.text}"
     if shares[refused].match == "folded" and refused.other_key:
         as_written = totals.used([refused.other_key, *refused.former_keys])
         why += f" {FOLDING}" if refused.fits(as_written, refused.other_key) else ""
     return Refusal(why, LIMIT_REACHED)
+
+
+def _observe(call: Call, shares: dict[totals.Share, Limit]) -> None:
+    """Note each limit that only observes, and that this call has just taken past its `max`."""
+    for share, limit in shares.items():
+        if sum(totals.used([share.key, *share.former_keys]).values()) > limit.max:
+            _note_objection(call, limit)
+
+
+def _note_objection(call: Call, limit: Limit) -> None:
+    objection, known = (
+        {"limit": limit.id, "effect": "deny", "observed": limit.observe},
+        call.verdict.get("objections", []),
+    )
+    call.verdict = call.verdict | {"objections": known if objection in known else [*known, objection]}
 
 
 def _share(unit: Unit, limit: Limit, values: Any) -> totals.Share:
@@ -59,7 +84,7 @@ def _share(unit: Unit, limit: Limit, values: Any) -> totals.Share:
     return totals.Share(
         totals.key(project_id, *limits.total(limit, values, unit.now)),
         limits.amount(limit, values),
-        limit.max,
+        Decimal("Infinity") if limit.observe else limit.max,
         limit.id,
         limit.text,
         other_key=totals.key(project_id, *other) if limit.per else None,

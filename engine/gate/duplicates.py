@@ -1,6 +1,5 @@
 """Calls that repeat one another: the same tool, with the same arguments."""
 
-from decimal import Decimal
 from typing import Any
 
 from engine.db import sealing
@@ -14,7 +13,7 @@ MAX_SHOWN = 10
 
 
 def note_arguments(unit: Unit, call: Call, arguments: Any) -> None:
-    arguments = _by_value(arguments, keep_nulls=True)
+    arguments = exact.by_value(arguments, keep_nulls=True)
     call.arguments_digest = unit.payloads.digest(arguments)
     if call.has_effect:
         call.duplicate_key = sealing.keyed_digest("call", call.project_id, call.tool_ref, exact.digest(arguments))
@@ -44,17 +43,4 @@ def made_in_an_earlier_attempt(unit: Unit, job: Job, call: Call) -> Call | None:
 
 
 def _meaning(unit: Unit, call: Call) -> str:
-    return exact.digest(_by_value(entries.arguments_of(unit.payloads.open(call.request)), keep_nulls=False))
-
-
-def _by_value(value: Any, *, keep_nulls: bool) -> Any:
-    """20, 20.0 and 20.00 are one amount. Models also pad their calls with nulls, in some turns and not in others."""
-    if isinstance(value, dict):
-        members = ((name, member) for name, member in value.items() if keep_nulls or member is not None)
-        return {name: _by_value(member, keep_nulls=keep_nulls) for name, member in members}
-    if isinstance(value, list):
-        return [_by_value(member, keep_nulls=keep_nulls) for member in value]
-    if isinstance(value, Decimal):
-        digits = f"{value:f}"
-        return Decimal(digits.rstrip("0").rstrip(".") if "." in digits else digits)
-    return value
+    return exact.meaning(entries.arguments_of(unit.payloads.open(call.request)))

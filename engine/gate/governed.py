@@ -1,14 +1,17 @@
 """A tool server together with its Constitution and its limits. It needs no database."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from engine.apl.tool_servers import ToolServer, check_tool_server
-from engine.board import log
+from engine.board import log, memory
 from engine.board.board import Board
 from engine.board.clauses import check_constitution
 from engine.board.limits import check_limits
+from engine.board.memory import Memory, Wanted
 from engine.board.recipe import Recipe
 from engine.board.verdicts import Verdict, judge
 from engine.protocol.documents.checking import Checker
@@ -19,12 +22,30 @@ class Governed:
     server: ToolServer
     recipe: Recipe
 
-    def verdict(self, tool: str, arguments: Any, now: datetime) -> Verdict | None:
+    @cached_property
+    def wanted(self) -> dict[str, Wanted]:
+        """For each tool that a clause names, what its clauses can look at."""
+        clauses = self.recipe.clauses.values()
+        names = {tool: [each.require for each in clauses if tool in each.actions] for tool in self.server.tools}
+        return {tool: memory.wanted(self.recipe.program, each, names) for tool, each in names.items() if each}
+
+    @property
+    def remembers(self) -> bool:
+        return any(each.earlier or each.latest for each in self.wanted.values())
+
+    @property
+    def needs_named_sessions(self) -> bool:
+        """Callers that share a Session would also share what its clauses remember."""
+        chosen = self.server.gateway and self.server.gateway.sessions
+        return chosen == "required" if chosen else self.remembers
+
+    def verdict(self, tool: str, arguments: Any, now: datetime, recall: Callable[[Wanted], Memory]) -> Verdict | None:
         """None if no clause names the tool."""
-        if not any(tool in clause.actions for clause in self.recipe.clauses.values()):
+        if tool not in self.wanted:
             return None
+        facts = memory.recalled(Board.of(self.recipe).at(now).facts, recall(self.wanted[tool]), self.wanted[tool])
         call = log.Call(action=tool, arguments=arguments if isinstance(arguments, dict) else {})
-        return judge(Board.of(self.recipe).at(now), call)
+        return judge(Board(self.recipe, facts), call)
 
 
 def _recipe(check: Checker, server: ToolServer) -> Recipe | None:

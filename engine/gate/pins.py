@@ -48,6 +48,12 @@ def _pin(project_id: UUID, tool: GatedTool) -> ToolDefinitionSeen | None:
     return pins[0] if pins else None
 
 
+def pinned(project_id: UUID, tool: GatedTool) -> exact.Json | None:
+    """Its `description` and `inputSchema`, unless no worker has seen it yet."""
+    pin = _pin(project_id, tool)
+    return exact.loads(pin.definition) if pin else None
+
+
 def description(project_id: UUID, tool: GatedTool, at: datetime) -> str:
     """The project's own words for a tool, or else those that its server was pinned to then."""
     pin = _seen(project_id, tool).filter(accepted_at__lte=at).order_by("-accepted_at").first()
@@ -126,6 +132,12 @@ def definition_change_notice(job: Job, tool: GatedTool) -> str | None:
 def note_model_told(job: Job, tool: GatedTool) -> None:
     so_far = progress.of(job)
     progress.update(job, notices=so_far.notices | {tool.ref: so_far.judged_under})
+
+
+def note_read_as_pinned(job: Job, tool: GatedTool) -> None:
+    """For an outside agent, which is only ever shown a tool as it is pinned."""
+    if pin := _pin(job.project_id, tool):
+        progress.update(job, definitions={tool.ref: pin.digest})
 
 
 def note_new_turn(job: Job) -> None:

@@ -12,10 +12,9 @@ import hashlib
 from datetime import timedelta
 from typing import Any
 
-from engine.board.keys import Unmeasurable
 from engine.board.values import clipped
 from engine.gate import approvals, controls, counting, duplicates, pins
-from engine.gate.controls import LIMIT_REACHED, Judgement, Refusal
+from engine.gate.controls import Judgement, Refusal
 from engine.protocol.wire import CallState, StepReport
 from engine.runs import stops, work
 from engine.runs.journal import answers, entries, once, outcomes
@@ -59,6 +58,7 @@ def screen(unit: Unit, job: Job, call: Call) -> Judgement | None:
         return None
 
     judgement = driver.judge(unit, job, call)
+    _keep_verdict(unit, call, judgement)
     if judgement.refusal:
         refuse(unit, job, call, judgement.refusal)
         return None
@@ -68,6 +68,13 @@ def screen(unit: Unit, job: Job, call: Call) -> Judgement | None:
         approvals.ask(unit, job, call, judgement.approvals)
         return None
     return judgement
+
+
+def _keep_verdict(unit: Unit, call: Call, judgement: Judgement) -> None:
+    """`after` is how much of the history had happened, which says what the clauses could remember."""
+    verdict = {"at": unit.now.isoformat(), "after": unit.run.events, "versions": judgement.versions}
+    call.verdict = verdict | ({"objections": judgement.objections} if judgement.objections else {})
+    call.grounds = unit.payloads.seal(judgement.grounds) if judgement.grounds else None
 
 
 def dispatch(unit: Unit, job: Job, call: Call) -> None:
@@ -89,7 +96,7 @@ def dispatch(unit: Unit, job: Job, call: Call) -> None:
         outcomes.ask_about_earlier_call(unit, job, call, holder.call_id)
     elif holder:
         refuse(unit, job, call, counting.already_done(holder))
-    elif refusal := _take_shares(unit, call, judgement):
+    elif refusal := counting.take_shares(unit, call, judgement):
         refuse(unit, job, call, refusal)
     else:
         once.take(call)
@@ -109,13 +116,6 @@ def why_not_resend(unit: Unit, job: Job, call: Call) -> str | None:
         return None
     has_changed = pins.changed_since_judged(job, controls.of(unit.run).tool(unit.run, call))
     return outcomes.why_not_resend(unit, call, tool_changed=bool(has_changed))
-
-
-def _take_shares(unit: Unit, call: Call, judgement: Judgement) -> Refusal | None:
-    try:
-        return counting.take_shares(unit, call, judgement)
-    except Unmeasurable as fault:
-        return Refusal(str(fault), LIMIT_REACHED)
 
 
 def record_result(unit: Unit, job: Job, call: Call, report: StepReport) -> None:

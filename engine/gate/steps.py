@@ -4,8 +4,6 @@ This file checks that a report is in order and comes from the holder of the leas
 pipeline.py for tools, and in budgets.py for models.
 """
 
-from datetime import timedelta
-
 from pydantic import ValidationError
 
 from engine.access.models import Principal
@@ -22,9 +20,11 @@ from engine.protocol.errors import (
     StepRejected,
     WorkRetired,
 )
+from engine.protocol.relays import MAX_RESULT_BYTES
 from engine.protocol.wire import (
     MAX_PAYLOAD_BYTES,
     NOT_SENT,
+    RELAY_TOPIC,
     AgentWork,
     CallKind,
     CallState,
@@ -63,8 +63,13 @@ def _check_form(report: StepReport) -> None:
         raise InvalidRequest("A MODEL_CALL is never PROPOSED.")
     if report.result is not None and report.state not in _ENDINGS:
         raise InvalidRequest(f"A {report.state} step cannot have a result yet.")
-    if max(len(exact.dumps(report.request)), len(exact.dumps(report.result))) > MAX_PAYLOAD_BYTES:
-        raise InvalidRequest("A step's request and result are each limited to 1 MiB.")
+
+
+def _check_size(job: Job, report: StepReport) -> None:
+    # A relay's result goes to an outside agent whole, and has its wrapping too.
+    most = MAX_RESULT_BYTES + MAX_PAYLOAD_BYTES if job.topic == RELAY_TOPIC else MAX_PAYLOAD_BYTES
+    if max(len(exact.dumps(report.request)), len(exact.dumps(report.result))) > most:
+        raise InvalidRequest(f"A step's request and result are each limited to {most >> 20} MiB.")
 
 
 def _check_action_form(report: StepReport) -> None:
@@ -80,6 +85,7 @@ def _check_action_form(report: StepReport) -> None:
 def _answer(unit: Unit, job: Job, lease: Lease, report: StepReport) -> Step | Refused:
     if job.kind == Job.Kind.HANDLER:
         raise InvalidRequest(f"Job {job.id} is not agent work, and has no journal.")
+    _check_size(job, report)
     last = progress.last_call(unit, job)
     if last and job.kind == Job.Kind.ACTION:
         _check_action_form(report)
@@ -260,8 +266,7 @@ def _tool_step(unit: Unit, job: Job, agent: AgentWork, call: Call | None, report
 def _propose(unit: Unit, job: Job, binding: ToolBinding | Delegate, report: StepReport) -> Call:
     # Protocol v1 lets a worker report a read only after making it. It is then too late for a stricter live version.
     policy = binding.policy if report.state.finished else tool_servers.policy_in_force(job.project_id, binding)
-    key_window = timedelta(seconds=float(binding.idempotency_window_seconds)) if binding.idempotency == "key" else None
-    senders = [entries.sender(unit, job.worker_id)]
+    senders, key_window = [entries.sender(unit, job.worker_id)], tool_servers.key_window(binding)
     return pipeline.propose(
         unit, job, report, tool_ref=binding.ref, policy=policy.value, senders=senders, key_window=key_window
     )

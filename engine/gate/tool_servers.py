@@ -1,4 +1,4 @@
-"""The controls on calls to a tool server, which agent nodes make (`controls.Controls`).
+"""What a tool server's document demands of a call, whether an agent node or a Session makes it.
 
 A Run keeps the version of the server that it started with. The live version applies on top of that, and can only
 hold a call back: it is refused if either refuses it, and needs the approvals, keys and limits of both.
@@ -7,21 +7,27 @@ hold a call back: it is refused if either refuses it, and needs the approvals, k
 from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 from uuid import UUID
 
 from engine import library
-from engine.board import keys
-from engine.gate import controls
+from engine.board import keys, memory, proofs, verdicts
+from engine.board.memory import Memory, Wanted
+from engine.board.values import clipped
+from engine.board.verdicts import Verdict
+from engine.gate import controls, recall
 from engine.gate.controls import DENIED, GatedTool, Judgement, Refusal, RequiredApproval
 from engine.gate.governed import Governed, check_governed
-from engine.protocol.documents.governance import Terms
+from engine.protocol import exact, redaction
 from engine.protocol.documents.kinds import TOOL_SERVER
+from engine.protocol.exact import Json
 from engine.protocol.wire import Delegate, Policy, ToolBinding
-from engine.runs import hooks
 from engine.runs.journal import entries
-from engine.runs.models import Call, Job, Run
+from engine.runs.models import Call, Run
 from engine.runs.unit import Unit
+
+MAX_EVIDENCE, MAX_EVIDENCE_CHARACTERS = 20, 20_000  # Earlier results that an approver is shown, and of each.
 
 
 def gated(binding: ToolBinding | Delegate) -> GatedTool:
@@ -29,57 +35,87 @@ def gated(binding: ToolBinding | Delegate) -> GatedTool:
     return GatedTool(binding.ref, binding.server, binding.tool, address, binding.description)
 
 
-def _binding(run: Run, call: Call) -> ToolBinding | Delegate:
-    binding = hooks.driver(run).agent_work(run, call.activity).callable(call.tool_ref)
-    assert binding is not None  # The step was refused otherwise.
-    return binding
+def binding_of(run: Run, call: Call) -> ToolBinding | None:
+    return next((each for each in controls.of(run).bindings(run, call.activity) if each.ref == call.tool_ref), None)
 
 
-def versions_in_force(project_id: UUID, binding: ToolBinding) -> list[Governed]:
-    """The Run's own, and then the live one if that is another and still has the tool."""
+def versions_in_force(project_id: UUID, binding: ToolBinding) -> list[tuple[int, Governed]]:
+    """The Run's own, and then the live one if that is another and still has the tool. Each with its number."""
     ids = dict.fromkeys([UUID(binding.resource_id), library.live_id(project_id, TOOL_SERVER, binding.server)])
-    versions = (library.loaded(id, check_governed)[1] for id in ids)
-    return [each for each in versions if binding.tool in each.server.tools]
+    versions = (library.loaded(id, check_governed) for id in ids)
+    return [(version.version, each) for version, each in versions if binding.tool in each.server.tools]
 
 
 def policy_in_force(project_id: UUID, binding: ToolBinding | Delegate) -> Policy:
     if isinstance(binding, Delegate):
         return binding.policy
-    declared = [Policy(each.server.tools[binding.tool].policy) for each in versions_in_force(project_id, binding)]
+    declared = [Policy(each.server.tools[binding.tool].policy) for _, each in versions_in_force(project_id, binding)]
     return max(binding.policy, *declared, key=list(Policy).index)
 
 
-def tool(run: Run, call: Call) -> GatedTool:
-    return gated(_binding(run, call))
+def key_window(binding: ToolBinding | Delegate) -> timedelta | None:
+    return timedelta(seconds=float(binding.idempotency_window_seconds)) if binding.idempotency == "key" else None
 
 
-def prepare(unit: Unit, job: Job, call: Call) -> bool:
-    """Nothing has to be read again before the Job is handed out: its worker reads the tool's definition itself."""
-    return True
+class Hearing:
+    """One call before the clauses of each version in force."""
+
+    def __init__(self, unit: Unit, call: Call, binding: ToolBinding) -> None:
+        self.unit, self.call, self.binding = unit, call, binding
+        self.arguments = entries.arguments_of(unit.payloads.open(call.request))
+        self.versions = dict(versions_in_force(unit.run.project_id, binding))
+        self.circumstances: Json = {}  # Only if a clause asks about them.
+        self._recalled: dict[int, Call] = {}  # By number.
+
+    @cached_property
+    def verdicts(self) -> dict[int, Verdict]:
+        """By the number of the version, for those that have a clause on the tool."""
+        asked = (self.binding.tool, self.arguments, self.unit.now, self._recall)
+        return {number: verdict for number, each in self.versions.items() if (verdict := each.verdict(*asked))}
+
+    def _recall(self, wanted: Wanted) -> Memory:
+        if wanted.sees_caller:
+            self.circumstances = controls.of(self.unit.run).circumstances(self.unit, self.call)
+        found = recall.calls(self.unit, self.binding.server, wanted)
+        self._recalled |= {call.number: call for call in found}
+        return Memory([recall.as_past(self.unit.payloads, call) for call in found], **self.circumstances)
+
+    def rests_on(self) -> list[Call]:
+        """The earlier calls in the proofs of the clauses that are enforced, oldest first."""
+        rulings = [ruling for verdict in self.verdicts.values() for ruling in verdict.rulings]
+        return [
+            self._recalled[number] for number in sorted({n for each in rulings for n in memory.calls_in(each.proof)})
+        ]
 
 
-def judge(unit: Unit, job: Job, call: Call) -> Judgement:
-    binding = _binding(unit.run, call)
-    if isinstance(binding, Delegate):
-        asks = binding.policy == Policy.APPROVAL_REQUIRED
-        return Judgement(approvals=[RequiredApproval(binding.ref, binding.approvers, Terms())] if asks else [])
-
-    arguments = entries.arguments_of(unit.payloads.open(call.request))
-    versions = versions_in_force(job.project_id, binding)
-    judgements = [_judge_under(each, versions[0], binding, arguments, unit) for each in versions]
-    if refused := [each for each in judgements if each.refusal]:
-        return refused[0]
-    return replace(
+def judge(unit: Unit, call: Call, binding: ToolBinding, *, with_proofs: bool) -> Judgement:
+    """`with_proofs` is for a model that is the owner's own. A proof can show the rules' data, and the context."""
+    hearing = Hearing(unit, call, binding)
+    judgements = [_judge_under(hearing, number, with_proofs) for number in hearing.versions]
+    refused = next((each for each in judgements if each.refusal), None)
+    judgement = refused or replace(
         judgements[0],
         approvals=[approval for each in judgements for approval in each.approvals],
         once_per=[key for each in judgements for key in each.once_per],
         limits=[limit for each in judgements for limit in each.limits],
         errors_are_harmless=all(each.errors_are_harmless for each in judgements),
     )
+    if judgement.approvals and (evidence := _evidence(hearing)):
+        shown = [replace(each, grounds=(each.grounds or {}) | {"evidence": evidence}) for each in judgement.approvals]
+        judgement = replace(judgement, approvals=shown)
+    objecting = [ruling for each in hearing.verdicts.values() for ruling in (*each.clauses, *each.observed)]
+    explained = {"proofs": {each.clause: list(proofs.lines(each.proof)) for each in objecting}} if objecting else {}
+    return replace(
+        judgement,
+        objections=verdicts.objections(hearing.verdicts.values()),
+        versions=list(hearing.verdicts),
+        grounds=hearing.circumstances | explained,
+    )
 
 
-def _judge_under(version: Governed, own: Governed, binding: ToolBinding, arguments: Any, unit: Unit) -> Judgement:
-    declared = version.server.tools[binding.tool]
+def _judge_under(hearing: Hearing, number: int, with_proofs: bool) -> Judgement:
+    binding, version = hearing.binding, hearing.versions[number]
+    own, declared = hearing.versions[binding.resource_revision], version.server.tools[binding.tool]
     due_in = _hours(declared.approval_sla_hours)
     required = []
 
@@ -91,13 +127,13 @@ def _judge_under(version: Governed, own: Governed, binding: ToolBinding, argumen
             return Judgement(Refusal("it needs approval now, and neither its server nor this node names anybody."))
         required.append(RequiredApproval(binding.ref, groups, declared.approval, due_in))
 
-    if verdict := version.verdict(binding.tool, arguments, unit.now):
-        if objection := verdict.objection():
+    if verdict := hearing.verdicts.get(number):
+        if objection := verdict.objection(with_proofs=with_proofs):
             return Judgement(Refusal(objection, DENIED, [each.clause for each in verdict.clauses]))
         required += controls.required_by_clauses(binding.ref, version.recipe, verdict, due_in)
 
     try:
-        once_per = [] if declared.once_per is None else [keys.of(declared.once_per, arguments, declared.match)]
+        once_per = [] if declared.once_per is None else [keys.of(declared.once_per, hearing.arguments, declared.match)]
     except keys.Unmeasurable as fault:
         return Judgement(Refusal(str(fault)))
     return Judgement(
@@ -105,9 +141,29 @@ def _judge_under(version: Governed, own: Governed, binding: ToolBinding, argumen
         once_scope=binding.ref,
         once_per=once_per,
         limits=[limit for limit in version.server.limits if binding.tool in limit.action],
-        values=arguments,
+        values=hearing.arguments,
         errors_are_harmless=declared.error_means == "nothing_happened",
     )
+
+
+def _evidence(hearing: Hearing) -> list[Json]:
+    payloads = hearing.unit.payloads
+    sensitive = payloads.open(hearing.unit.run.sensitive) or []
+    past = [recall.as_past(payloads, call) for call in hearing.rests_on()[-MAX_EVIDENCE:]]
+    return [
+        {
+            "tool": each.tool,
+            "at": each.at,
+            "arguments": _cut(redaction.redact(each.arguments, sensitive)),
+            "result": _cut(redaction.redact(each.result, sensitive)),
+        }
+        for each in past
+    ]
+
+
+def _cut(value: Any) -> Any:
+    text = exact.readable(value)
+    return value if len(text) <= MAX_EVIDENCE_CHARACTERS else clipped(text, MAX_EVIDENCE_CHARACTERS)
 
 
 def _hours(hours: Decimal | None) -> timedelta | None:

@@ -129,6 +129,7 @@ class AgentSettings(WorkerSettings):
     tool_proxy = _text()
     tool_no_proxy = _names()
     tool_timeout_ms = _integer(30_000, 1000, 600_000)
+    max_relays = _integer(64, 1, 2000)
     max_tool_result_bytes = _integer(65_536, 1024, 1 << 20)
     max_timeout_ms = _integer(120_000, 1000, _HOUR_MS)
     credentials_ttl_ms = _integer(60_000, 0, _HOUR_MS)
@@ -187,6 +188,7 @@ class Settings(_Group):
     public_url = _text()
     allowed_hosts = _names()
     api_rate_limit = _integer(1000, 1, 1_000_000)
+    gateway_max_sessions = _integer(100_000, 1, 100_000_000)
     work_overdue_seconds = _integer(60, 1, 1_000_000)
     local_accounts = _flag(True)
 

@@ -59,6 +59,24 @@ def digest(value: Any) -> str:
     return hashlib.sha256(canonical(value)).hexdigest()
 
 
+def by_value(value: Any, *, keep_nulls: bool) -> Any:
+    """20, 20.0 and 20.00 are one amount. Models also pad their calls with nulls, in some turns and not in others."""
+    if isinstance(value, dict):
+        members = ((name, member) for name, member in value.items() if keep_nulls or member is not None)
+        return {name: by_value(member, keep_nulls=keep_nulls) for name, member in members}
+    if isinstance(value, list):
+        return [by_value(member, keep_nulls=keep_nulls) for member in value]
+    if isinstance(value, Decimal):
+        digits = f"{value:f}"
+        return Decimal(digits.rstrip("0").rstrip(".") if "." in digits else digits)
+    return value
+
+
+def meaning(arguments: Any) -> str:
+    """A digest that is the same for arguments which differ only in key order, nulls and how numbers are written."""
+    return digest(by_value(arguments, keep_nulls=False))
+
+
 def loads(text: str | bytes) -> Any:
     """Read JSON that Rulith wrote itself. Anything from outside goes through `parse`."""
     return _trusted.decode(text if isinstance(text, str) else text.decode())
@@ -78,6 +96,14 @@ def parse(source: str | bytes, depth: int = MAX_DEPTH) -> Any:
         raise InvalidJson(_TOO_DEEP) from None
     _check_depth(value, depth)
     return value
+
+
+def json_or_text(text: str) -> Any:
+    """For a tool's answer, which is often JSON and as often prose."""
+    try:
+        return parse(text)
+    except InvalidJson:
+        return text
 
 
 def number(text: str) -> Decimal:

@@ -13,6 +13,7 @@ from engine.protocol.exact import Json
 
 AGENT_TOPIC = "abada:agent"
 CASE_TOPIC = "rulith:case"
+RELAY_TOPIC = "rulith:relay"  # See relays.py.
 STDIO = "stdio"  # A tool server's transport.
 AGENT_PROFILE = "abada.agent/v1"
 VERSION_HEADER = "X-Abada-Worker-Protocol-Version"

@@ -90,6 +90,7 @@ def _start(unit: Unit, child: Child) -> None:
         depth=parent.depth + 1,
         definition_id=child.definition_id,
         started_by=parent.started_by,
+        starter_groups=parent.starter_groups,
         trace_parent=parent.trace_parent,
     )
     try:

@@ -21,7 +21,7 @@ from uuid import UUID
 from django.db import InterfaceError, OperationalError, connection, transaction
 
 from engine.access.models import Principal, Project
-from engine.access.permissions import ENGINE, May, authorize
+from engine.access.permissions import ENGINE, May, authorize, task_groups
 from engine.db import clock
 from engine.db.models import Row, random_bytes
 from engine.protocol.errors import SUSPENDED, NotFound, Refused
@@ -55,9 +55,10 @@ UNPUBLISHED = frozenset(
     + [f"EXTERNAL_TASK_{step}" for step in ("CREATED", "LOCKED", "LOCK_EXTENDED", "COMPLETED")]
 )
 
-# For each driver that needs one, a function that runs at the end of every command on its Runs, before the commit. A
-# Case uses it to start the reads and give the answers that the command has made possible.
+# For each driver, a function that runs at the end of every command on its Runs, before the commit. A Case uses it to
+# start the reads and give the answers that the command has made possible.
 settlers: dict[str, Callable[["Unit"], None]] = {}
+always_locked: set[str] = set()  # The drivers whose Runs take no optimistic commit.
 
 
 class _Remembered(NamedTuple):
@@ -97,7 +98,8 @@ class Command:
     def create(self, run: Run) -> "Unit":
         self.require_lock()
         run.started_at, run.sealed_key = clock.now(), payloads.new_key(run)
-        run.started_by = run.started_by or self.actor.name
+        if not run.started_by:
+            run.started_by, run.starter_groups = self.actor.name, sorted(task_groups(self.actor, run.project_id))
         unit = self.units[run.id] = Unit(self, run, run.started_at, new=True)
         unit.variables = {}
         return unit
@@ -179,6 +181,7 @@ def on_leased_job(actor: Principal, job_id: UUID, decide: Callable[["Unit", Job]
         try:
             with connection.execute_wrapper(_needs_lock):
                 answer = decide(unit, unit.get(Job, job_id))
+                unit.settle()
             unit.flush(locked=False)
         except (OperationalError, InterfaceError):
             raise  # The write may have committed. The worker repeats its request, which is safe.
@@ -208,7 +211,7 @@ class Unit:
         self._events: list[Json] = []
         self._variables: Json | None = None
         self.known: dict[Key, Row] = {}  # Rows cached from the previous command, which this one has not used yet.
-        self.wakes_sweeper = False
+        self.notifies: set[str] = set()  # More topics whose listeners the commit wakes.
 
     @property
     def project(self) -> Project:
@@ -303,12 +306,12 @@ class Unit:
         if not locked and len(changed) > ROWS_PER_STATEMENT:
             raise _NeedsLock
         # Workers are notified only of Jobs left unclaimed. They also poll, so a lost notification is harmless.
-        topics = {
+        topics = self.notifies | {
             row.topic
             for row, _ in changed
             if isinstance(row, Job) and row.state == JobState.OPEN and row.due_at and row.due_at <= self.now
         }
-        if self.wakes_sweeper or any(
+        if any(
             (isinstance(row, Child) and row.due_at) or (isinstance(row, Subscription) and row.is_open)
             for row, _ in changed
         ):
@@ -333,7 +336,7 @@ class Unit:
     def remember(self) -> None:
         """Cache what was just committed, for the next command of the worker that holds the lease."""
         leased = [job for job in self.touched(Job) if job.state == JobState.LOCKED]
-        if len(leased) != 1 or self.run.driver in settlers or connection.in_atomic_block:
+        if len(leased) != 1 or self.run.driver in always_locked or connection.in_atomic_block:
             return
         sealed = (value for row in self._rows.values() for value in vars(row).values() if type(value) is bytes)
         if len(self._rows) <= ROWS_PER_STATEMENT and sum(map(len, sealed)) <= REMEMBERED_BYTES:

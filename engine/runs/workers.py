@@ -14,7 +14,7 @@ from engine.db import clock
 from engine.protocol.actions import ACTION_TOPIC
 from engine.protocol.errors import Denied, NotFound, Refused, check_range
 from engine.protocol.exact import Json
-from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC, Fetch
+from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC, RELAY_TOPIC, Fetch
 from engine.runs import leases, rows
 from engine.runs.models import Job, JobState, Presence, Registration
 
@@ -71,8 +71,9 @@ def grants(actor: Principal, fetch: Fetch) -> leases.Grants:
         _check_topics(fetch.topics)
         registered = rows.find(Registration, {"principal_id": actor.id, "project_id": fetch.project_id})
         granted = {each.topic: each.model_names for each in registered}
-        # An Agent Worker also runs Cases.
+        # An Agent Worker also runs Cases, and sends relays, which use no model.
         granted |= {CASE_TOPIC: granted[AGENT_TOPIC]} if AGENT_TOPIC in granted else {}
+        granted |= {RELAY_TOPIC: []} if granted.keys() & {AGENT_TOPIC, RELAY_TOPIC} else {}
         missing = ", ".join(topic for topic in fetch.topics if topic not in granted)
         if missing and not allowed(actor, May.CONFIGURE):  # An admin could grant it to themselves anyway.
             where = f"projects/{fetch.project_id}/workers/{actor.id}" if fetch.project_id else "workers/me"

@@ -9,7 +9,21 @@ import typer
 from engine.protocol.config import BadSetting
 from engine.protocol.errors import EngineUnavailable, Refused
 from rulith import folder
-from rulith.cli import access, board, cases, documents, governance, receipts, serving, starting, testing, tools, upkeep
+from rulith.cli import (
+    access,
+    backtesting,
+    board,
+    cases,
+    discovering,
+    documents,
+    governance,
+    receipts,
+    serving,
+    starting,
+    testing,
+    tools,
+    upkeep,
+)
 from rulith.startup import tune_collector
 
 app = typer.Typer(
@@ -25,7 +39,8 @@ for command in (
     documents.export,
     documents.schema,
     board.board,
-    board.backtest,
+    discovering.discover,
+    backtesting.backtest,
     testing.test,
     starting.start,
     serving.agent_worker,

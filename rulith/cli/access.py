@@ -23,16 +23,17 @@ def create(
 ) -> None:
     """Print a new API token. With no --group, it is an admin's."""
     body = {"name": name, "groups": groups or [], "scopes": scopes or [], "expiresInDays": days}
-    print(connecting.installation_api().json("POST", "/tokens", body)["token"])
+    print(connecting.installation_client().request("POST", "/tokens", body)["token"])
 
 
 @token.command()
 def revoke(name: str) -> None:
     """Revoke every token of this name, and sign it out of the Console."""
-    count = connecting.installation_api().json("DELETE", f"/tokens/{quote(name, safe='')}")["revoked"]
+    count = connecting.installation_client().request("DELETE", f"/tokens/{quote(name, safe='')}")["revoked"]
     print(f"Revoked {count} token{'' if count == 1 else 's'} of {name}.")
 
 
 def sign_in(name: Annotated[str, typer.Argument()] = "admin", groups: Groups = None) -> None:
     """Print a link that signs a person in to the Console, once. With --group, add a new person."""
-    print(connecting.installation_api().json("POST", "/sign-in-links", {"name": name, "groups": groups or []})["url"])
+    link = connecting.installation_client().request("POST", "/sign-in-links", {"name": name, "groups": groups or []})
+    print(link["url"])

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,11 @@ from engine.board.relations import MAX_FACTS
 from engine.board.transcripts import Transcript
 from engine.board.values import Incomputable, as_time, from_json
 from engine.definitions import documents
+from engine.gate.governed import Governed, check_governed
 from engine.protocol import exact
 from engine.protocol.documents import yaml_text
-from engine.protocol.documents.checking import Surroundings
-from engine.protocol.documents.kinds import CAPABILITY
+from engine.protocol.documents.checking import Surroundings, load
+from engine.protocol.documents.kinds import CAPABILITY, TOOL_SERVER
 from engine.protocol.documents.problems import Unreadable
 from engine.protocol.errors import InvalidRequest
 from rulith.cli.files import opened, print_problems
@@ -70,9 +72,32 @@ def transcripts(path: Path) -> Iterator[tuple[str, Transcript]]:
         yield f"line {number}" if transcript.id is None else str(transcript.id), transcript
 
 
-def _recipe(path: Path, facts: list[Snapshot]) -> Recipe:
+def _source(path: Path) -> bytes:
     with opened(path) as file:
-        source = file.read(exact.MAX_BYTES + 1)
+        return file.read(exact.MAX_BYTES + 1)
+
+
+def tool_server(path: Path) -> Governed | None:
+    """None if the file is something else."""
+    document = documents.read(_source(path), path.name)
+    if document.kind != TOOL_SERVER:
+        return None
+    documents.check(document, Surroundings(allow_insecure_http=True))  # It is not called.
+    print_problems(path, [problem.to_wire() for problem in document.problems], sys.stderr)
+    if not document.valid:
+        sys.exit(1)
+    return load(document.source, check_governed)
+
+
+def moment(now: str) -> datetime:
+    try:
+        return as_time(now) if now else datetime.now(UTC).replace(microsecond=0)
+    except Incomputable as cause:
+        raise InvalidRequest(f"--now: {cause}.") from None
+
+
+def _recipe(path: Path, facts: list[Snapshot]) -> Recipe:
+    source = _source(path)
     if path.suffix.lower() in (".yaml", ".yml", ".json"):
         document = documents.check(documents.read(source, path.name), Surroundings())
         if document.tree and document.kind != CAPABILITY:
@@ -93,9 +118,7 @@ def board_from(rules: Path, facts: Path | None, now: str) -> Board:
     given = snapshots(facts) if facts else []
     try:
         board = Board.of(_recipe(rules, given), given)
-        return board.at(as_time(now))
+        return board.at(moment(now))
     except Rejected as refusal:
         fact = refusal.details["operation"].partition("(snapshot of ")[2].rstrip(")")
         raise InvalidRequest(f"{facts}: {fact}: {refusal.details['cause']}. {refusal.details['repair']}") from None
-    except Incomputable as cause:
-        raise InvalidRequest(f"--now: {cause}.") from None

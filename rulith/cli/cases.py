@@ -33,14 +33,14 @@ def open_case(
     as_json: AsJson = False,
 ) -> None:
     """Open a Case on the fields of its opening fact, and print its id."""
-    fields, api = read_input(given), connecting.api()
-    opened = api.json(
+    fields, client = read_input(given), connecting.client()
+    opened = client.request(
         "POST", _path("agents", agent, "cases", type), fields, params={"businessKey": exact.printable(business_key)}
     )
     if not (wait and as_json):
         print(exact.readable(opened) if as_json else opened["caseId"], flush=True)
     if wait:
-        ended = waited_for(api, f"/cases/{opened['caseId']}")
+        ended = client.request("GET", f"/cases/{waited_for(client, opened['caseId']).id}")
         _print(ended, as_json, reasons=False)
         raise typer.Exit(ended["status"] != "COMPLETED")
 
@@ -62,31 +62,31 @@ def _print(found: exact.Json, as_json: bool, *, reasons: bool) -> None:
 @case.command()
 def show(id: UUID, as_json: AsJson = False) -> None:
     """Print its state, and its result or what it waits for."""
-    _print(connecting.api().json("GET", f"/cases/{id}"), as_json, reasons=True)
+    _print(connecting.client().request("GET", f"/cases/{id}"), as_json, reasons=True)
 
 
 @case.command("input")
 def add_input(id: UUID, given: Given) -> None:
     """Add input facts, as {"name": {"field": value}}."""
-    connecting.api().json("POST", f"/cases/{id}/input", {"state": read_input(given)})
+    connecting.client().request("POST", f"/cases/{id}/input", {"state": read_input(given)})
 
 
 @case.command()
 def pause(id: UUID) -> None:
     """Hold it, and free its slot."""
-    connecting.api().json("POST", f"/cases/{id}/pause")
+    connecting.client().request("POST", f"/cases/{id}/pause")
 
 
 @case.command()
 def resume(id: UUID, note: Annotated[str, typer.Option(help="For the agent of a stopped Case to read.")] = "") -> None:
     """Queue a paused or stopped Case again."""
-    connecting.api().json("POST", f"/cases/{id}/resume", {"reason": note or None})
+    connecting.client().request("POST", f"/cases/{id}/resume", {"reason": note or None})
 
 
 @case.command()
 def cancel(id: UUID) -> None:
     """End it for good."""
-    connecting.api().json("DELETE", f"/cases/{id}")
+    connecting.client().request("DELETE", f"/cases/{id}")
 
 
 @connection.command()
@@ -100,16 +100,16 @@ def issue(
 ) -> None:
     """Print the key of a new Connection, and nothing else."""
     body = {"name": name, "sources": sources, "exclusive": exclusive}
-    print(connecting.api().json("POST", _path("agents", agent, "connections"), body)["key"])
+    print(connecting.client().request("POST", _path("agents", agent, "connections"), body)["key"])
 
 
 @connection.command()
 def reissue(agent: str, name: str) -> None:
     """Print a new key. The old one stops working, and the next poll pins the manifest anew."""
-    print(connecting.api().json("POST", _path("agents", agent, "connections", name, "reissue"))["key"])
+    print(connecting.client().request("POST", _path("agents", agent, "connections", name, "reissue"))["key"])
 
 
 @connection.command()
 def revoke(agent: str, name: str) -> None:
     """Stop its key from working. Its Actions wait until it is reissued."""
-    connecting.api().json("DELETE", _path("agents", agent, "connections", name))
+    connecting.client().request("DELETE", _path("agents", agent, "connections", name))

@@ -1,7 +1,6 @@
 """The commands for documents: `validate`, `deploy`, `schema` and `export`."""
 
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
@@ -10,8 +9,9 @@ import typer
 
 from engine.protocol import config, exact
 from engine.protocol.errors import InvalidDocument
+from rulith import document_files
 from rulith.cli import connecting
-from rulith.cli.files import is_test, print_problems, say, under
+from rulith.cli.files import print_problems, say
 
 if TYPE_CHECKING:
     from engine.definitions.documents import Document
@@ -20,45 +20,9 @@ Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Documents,
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def _is_document(file: Path) -> bool:
-    """Most JSON files beside a process are its inputs, so only those named as forms count."""
-    name = file.name.lower()
-    if is_test(file):
-        return False
-    return name.endswith((".yaml", ".yml", ".form.json")) or (name.endswith(".json") and file.parent.name == "forms")
-
-
-def _files(paths: list[Path]) -> Iterator[Path]:
-    for path in paths:
-        if not path.is_dir():
-            yield path
-            continue
-        shown = under(path, _is_document)
-        if not shown:
-            raise config.BadSetting(
-                f"{path}: this folder has no document. A test finds its own beside it, or through 'uses'."
-            )
-        yield from shown
-
-
-def _read(paths: list[Path]) -> dict[Path, "Document"]:
-    """Each document, with those that others refer to first."""
-    from engine.definitions import documents
-    from engine.protocol.documents.problems import Problem
-
-    read = {}
-    for path in _files(paths):
-        try:
-            with path.open("rb") as file:
-                read[path] = documents.read(file.read(exact.MAX_BYTES + 1), path.name)
-        except OSError as error:
-            read[path] = documents.Document(problems=[Problem(1, 1, f"{error.strerror}.", "Check the path.")])
-    return documents.in_deploy_order(read)
-
-
 def source_of(path: Path) -> str:
     """For a server to check."""
-    document = _read([path]).get(path)
+    document = document_files.read([path]).get(path)
     if document is None or document.tree is None:
         print_problems(path, [problem.to_wire() for problem in document.problems] if document else [])
         sys.exit(f"{path}: name one document.")
@@ -72,7 +36,7 @@ def check(paths: list[Path], *, for_a_server: bool) -> dict[Path, "Document"]:
     from engine.protocol.documents.problems import Problem
     from engine.protocol.providers import allow_list
 
-    read, definitions, allowed = _read(paths), dict[str, dict[str, object]](), allow_list()
+    read, definitions, allowed = document_files.read(paths), dict[str, dict[str, object]](), allow_list()
     surroundings = Surroundings(
         definitions,
         lambda model: not allowed or model in allowed,
@@ -132,19 +96,16 @@ def deploy(
 ) -> None:
     """Deploy documents, all or none, and name those that still use an earlier version of one."""
     checked = require_valid(paths, "Nothing was deployed.")
-    sources = [{"name": exact.printable(path.name), "source": document.source} for path, document in checked.items()]
     try:
-        answer = connecting.api().json(
-            "POST", "/deployments", {"documents": sources}, params={"updateDependants": update_dependants}
-        )
+        deployed = connecting.client().deploy(*checked, update_dependants=update_dependants)
     except InvalidDocument as refusal:
         print_problems(list(checked)[refusal.details["document"]], refusal.details["issues"])
         sys.exit("Nothing was deployed.")
-    for path, done in zip(checked, answer["documents"], strict=True):
-        print_problems(path, done["compatibilityReport"]["issues"])
-        verb = "Deployed" if done["changed"] else "Unchanged:"
-        print(f"{verb} {done['kind']} {done['processDefinitionId']}, version {done['version']}.")
-    for sentence in answer["dependants"]["summary"]:
+    for path, done in zip(checked, deployed.documents, strict=True):
+        print_problems(path, done.compatibility_report["issues"])
+        verb = "Deployed" if done.changed else "Unchanged:"
+        print(f"{verb} {done.kind} {done.process_definition_id}, version {done.version}.")
+    for sentence in deployed.dependants["summary"]:
         say(sentence)
 
 
@@ -160,7 +121,9 @@ def export(
 ) -> None:
     """Print the live version of a deployed document."""
     found = [
-        each for each in connecting.api().json("GET", f"/documents/{quote(key, safe='')}") if kind in ("", each["kind"])
+        each
+        for each in connecting.client().request("GET", f"/documents/{quote(key, safe='')}")
+        if kind in ("", each["kind"])
     ]
     if len(found) != 1:
         kinds = " or ".join(each["kind"] for each in found)

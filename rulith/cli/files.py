@@ -1,6 +1,6 @@
 """Opening the files that a command is given, and printing what is wrong with them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TextIO
@@ -17,16 +17,6 @@ def opened(path: Path) -> Iterator[BinaryIO]:
         raise InvalidRequest(f"{path}: {error.strerror}. Check the path.") from None
     with file:
         yield file
-
-
-def under(folder: Path, wanted: Callable[[Path], bool]) -> list[Path]:
-    """In order, and without what is hidden, such as .venv."""
-    found = (file for file in sorted(folder.rglob("*")) if wanted(file.absolute()) and file.is_file())
-    return [file for file in found if not any(part.startswith(".") for part in file.relative_to(folder).parts)]
-
-
-def is_test(file: Path) -> bool:
-    return file.name.lower().endswith((".test.yaml", ".test.yml"))
 
 
 def visible(line: str) -> str:

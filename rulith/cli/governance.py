@@ -23,10 +23,10 @@ def stop(
     lift: Annotated[bool, typer.Option("--lift", help="Let the work go on.")] = False,
 ) -> None:
     """Hold back every call of a tool, or all the work of an Agent, a process or the project, with what they started."""
-    api = connecting.api()
-    api.json("POST", "/stops/lift" if lift else "/stops", {"kind": kind, "name": name, "reason": reason})
+    client = connecting.client()
+    client.request("POST", "/stops/lift" if lift else "/stops", {"kind": kind, "name": name, "reason": reason})
     say(f"The {kind}{f' {name}' if name else ''} {'goes on' if lift else 'is stopped'}.")
-    for each in api.json("GET", "/stops"):
+    for each in client.request("GET", "/stops"):
         if (each["kind"], each["name"]) == (kind, (name or "").partition("@")[0]):
             _list_held(each)
         elif lift:
@@ -48,11 +48,11 @@ def policy(
     ] = None,
 ) -> None:
     """Print the project's policy as JSON, after any changes, such as dailyUsd=50."""
-    api = connecting.api()
+    client = connecting.client()
     if wrong := [each for each in changes or [] if "=" not in each]:
         raise InvalidRequest(f"Write {wrong[0]}=VALUE. `rulith policy` lists the names.")
     if changes:
-        api.json(
+        client.request(
             "PATCH",
             "/policy",
             {
@@ -60,7 +60,7 @@ def policy(
                 for name, _, value in (each.partition("=") for each in changes)
             },
         )
-    print(exact.readable(api.json("GET", "/policy"), 2))
+    print(exact.readable(client.request("GET", "/policy"), 2))
 
 
 def notify(
@@ -74,7 +74,7 @@ def notify(
 ) -> None:
     """Send notifications by mail or chat."""
     body = {"address": address, "groups": groups or [], "tasks": tasks, "incidents": incidents}
-    connecting.api().json("PUT", f"/notifications/{quote(name, safe='')}", body)
+    connecting.client().request("PUT", f"/notifications/{quote(name, safe='')}", body)
     say(f"Saved the notification {name}.")
 
 
@@ -82,5 +82,5 @@ def erase(business_key: str, yes: Annotated[bool, typer.Option("--yes", help="Do
     """Erase, for good, the data of every Run that has this business key."""
     if not yes:
         typer.confirm("This cannot be undone. Erase?", abort=True)
-    count = len(connecting.api().json("POST", "/erasures", {"businessKey": business_key})["erased"])
+    count = len(connecting.client().request("POST", "/erasures", {"businessKey": business_key})["erased"])
     print(f"Erased {count} Run{'' if count == 1 else 's'}.")

@@ -27,9 +27,9 @@ def receipt(
     if public_key == (run_id is not None):
         raise InvalidRequest("Give either a Run's id or --public-key.")
     if public_key:
-        print(connecting.api().json("GET", "/receipts/public-key")["pem"], end="")
+        print(connecting.client().request("GET", "/receipts/public-key")["pem"], end="")
     else:
-        print(exact.readable(connecting.api().json("GET", f"/instances/{run_id}/receipt"), 1))
+        print(exact.readable(connecting.client().request("GET", f"/instances/{run_id}/receipt"), 1))
 
 
 def verify(
@@ -37,7 +37,7 @@ def verify(
     key: Annotated[Path, typer.Option(metavar="KEY_FILE", help="What `rulith receipt --public-key` printed.")],
     as_json: AsJson = False,
 ) -> None:
-    """Check a receipt, derive a Case's outcome again, and say who approved what. It needs no server."""
+    """Check a receipt, derive its outcome and verdicts again, and say who approved what. It needs no server."""
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
     from cryptography.hazmat.primitives.serialization import load_pem_public_key
@@ -76,8 +76,17 @@ def _print(findings: "Findings") -> None:
         say(_decision(each))
     if outcome := findings.outcome:
         say(f"Its rules and evidence give the outcome again: {outcome['name']} {exact.readable(outcome['result'])}")
+    if count := len(findings.verdicts):
+        say(f"Its rules and evidence give the verdicts again, on {count} call{'' if count == 1 else 's'}.")
+    for call in findings.verdicts:
+        for each in call["objections"]:
+            say(f"  Call {call['number']}, {call['tool']}: {_objection(each)}.")
     for gap in findings.gaps:
         say(gap)
+
+
+def _objection(objection: exact.Json) -> str:
+    return f"{objection['effect']} by {objection['clause']}{', which only observes' if objection['observed'] else ''}"
 
 
 def _decision(made: exact.Json) -> str:

@@ -60,8 +60,8 @@ def agent_worker() -> None:
 
     engine = HttpEngine(*connecting.worker_address("agent-worker"))
     roles.set_cpu_affinity(config.settings.agent)
-    worker = roles.agent_worker(engine, starter_tools=starter.is_on_this_folder(), spool_name=str(engine.api.url))
-    roles.serve(worker, f"Agent Worker polling {engine.api.url}.")
+    workers = roles.agent_workers(engine, starter_tools=starter.is_on_this_folder(), spool_name=str(engine.api.url))
+    roles.serve(workers, f"Agent Worker polling {engine.api.url}.")
 
 
 def task_worker(
@@ -74,4 +74,4 @@ def task_worker(
     engine = HttpEngine(*connecting.worker_address("task-worker"))
     roles.set_cpu_affinity(config.settings.task)
     worker = roles.task_worker(engine, modules)
-    roles.serve(worker, f"Polling {engine.api.url} for {', '.join(worker.topics)}.")
+    roles.serve([worker], f"Polling {engine.api.url} for {', '.join(worker.topics)}.")

@@ -1,29 +1,27 @@
 """`start`."""
 
 import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from engine.protocol import exact
-from engine.protocol.errors import EngineUnavailable, InvalidRequest
+from engine.protocol.errors import InvalidRequest
 from rulith.cli import connecting
 from rulith.cli.documents import AsJson
 from rulith.cli.files import opened, say
 
 if TYPE_CHECKING:
-    from workers.http import Api
+    from rulith.client import Client, Run
 
 
 Wait = Annotated[bool, typer.Option("--wait", help="Wait for the end; exit with 1 unless it completes.")]
 BusinessKey = Annotated[str, typer.Option(help="Your own key for it. A second run with it is refused.")]
 
 
-def read_input(given: str) -> exact.Json:
-    name = given[1:] if given.startswith("@") else "--input"
+def read_input(given: str, option: str = "--input") -> exact.Json:
+    name = given[1:] if given.startswith("@") else option
     try:
         source: str | bytes = given
         if given.startswith("@"):
@@ -33,7 +31,7 @@ def read_input(given: str) -> exact.Json:
             raise exact.InvalidJson("it is larger than 10 MiB; pass the data's address instead")
         variables = exact.parse(source)
     except exact.InvalidJson as error:
-        hint = f" To read that file, write --input @{given}." if given.endswith(".json") and name == "--input" else ""
+        hint = f" To read that file, write {option} @{given}." if given.endswith(".json") and name == option else ""
         raise InvalidRequest(f"{name} is not usable JSON: {error}.{hint}") from None
     if not isinstance(variables, dict):
         raise InvalidRequest(f'{name} must be a JSON object of variables, such as {{"order_id": "A-1042"}}.')
@@ -49,32 +47,16 @@ def start(
 ) -> None:
     """Start an instance, and print its id."""
     variables = read_input(given)
-    api = connecting.api()
-    named = {"processId": exact.printable(key), "businessKey": exact.printable(business_key)}
-    started = api.json("POST", "/processes/start", variables, params=named)
+    client = connecting.client()
+    run_id = client.start(key, variables, business_key=business_key)
     if not (wait and as_json):
-        print(exact.readable(started) if as_json else started["processInstanceId"], flush=True)
+        print(exact.readable({"processInstanceId": run_id}) if as_json else run_id, flush=True)
     if wait:
-        instance = waited_for(api, f"/instances/{started['processInstanceId']}")
-        print(
-            exact.readable(instance, 2)
-            if as_json
-            else f"{instance['status']}\n{exact.readable(instance['variables'], 2)}"
-        )
-        raise typer.Exit(instance["status"] != "COMPLETED")
+        run = waited_for(client, run_id)
+        print(exact.readable(run.to_wire(), 2) if as_json else f"{run.status}\n{exact.readable(run.variables, 2)}")
+        raise typer.Exit(run.status != "COMPLETED")
 
 
-def waited_for(api: "Api", path: str) -> exact.Json:
-    """Says on standard error what holds it up. An incident needs an operator, so that ends the wait."""
-    said, pause = set(), 0.05
-    while True:
-        with suppress(EngineUnavailable):  # The instance outlives a restart, and so does this wait.
-            instance: exact.Json = api.json("GET", path)
-            for wait in instance["waitingFor"]:
-                if wait["kind"] not in ("WORKING", "QUEUE") and (wait["kind"], wait["activityId"]) not in said:
-                    said.add((wait["kind"], wait["activityId"]))
-                    say(wait["message"], sys.stderr)
-            if instance["endDate"] or any(wait["kind"] == "INCIDENT" for wait in instance["waitingFor"]):
-                return instance
-        time.sleep(pause)
-        pause = min(1, pause * 1.5)
+def waited_for(client: "Client", run_id: str) -> "Run":
+    """Says on standard error what holds it up."""
+    return client.wait(run_id, on_wait=lambda wait: say(wait.message, sys.stderr))

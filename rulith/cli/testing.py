@@ -14,7 +14,8 @@ import typer
 from engine.protocol import exact
 from engine.protocol.errors import InvalidRequest
 from rulith.cli import documents
-from rulith.cli.files import is_test, opened, print_problems, say, under, visible
+from rulith.cli.files import opened, print_problems, say, visible
+from rulith.document_files import is_test, under
 
 if TYPE_CHECKING:
     from engine.definitions.documents import Document
@@ -85,7 +86,7 @@ def test(
     runs: Annotated[int, typer.Option(min=1, max=100, help="How often each test is run.")] = 1,
     as_json: documents.AsJson = False,
 ) -> None:
-    """Run tests of processes and Agents on a throwaway database. Exits with 1 if any fails."""
+    """Run tests of processes, Agents and tool servers on a throwaway database. Exits with 1 if any fails."""
     from rulith.testing import scratch
 
     reports = [_read(file) for file in _files(paths)]

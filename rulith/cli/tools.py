@@ -71,7 +71,7 @@ def _serve(inventory: "Inventory", manifest: Path) -> None:
     spool = folder.path() / "spool" / exact.digest(str(manifest.absolute()))[:16]
     worker = ToolWorker(engine, options, replace(inventory, secrets=inventory.secrets | {key}), spool)
     try:
-        roles.serve(worker, f"Tool Worker polling {engine.api.url} for {', '.join(inventory.tools)}.")
+        roles.serve([worker], f"Tool Worker polling {engine.api.url} for {', '.join(inventory.tools)}.")
     except Refused as refusal:
         if refusal.status == 401:
             raise config.BadSetting("The engine refused RULITH_CONNECTION_KEY. Reissue the Connection.") from None

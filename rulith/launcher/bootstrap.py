@@ -13,13 +13,14 @@ from django.core.management import call_command
 from django.db import connection
 
 from engine.access import oidc, tokens
-from engine.access.models import Principal, Token
+from engine.access.models import DEFAULT_PROJECT, Principal, Token
 from engine.access.permissions import ADMIN, ENGINE, EVIDENCE_READER
 from engine.db.pool import borrowed_connection
 from engine.protocol import config
 from engine.protocol.errors import EngineUnavailable
 from engine.providers.directory import Directory, remember_real_default
 from engine.runs.models import Job, JobState, Stop
+from engine.sessions import reader as sessions
 from rulith import folder, starter
 from rulith.cli.files import visible
 from rulith.launcher import restored
@@ -29,6 +30,7 @@ from workers.agent.options import AgentOptions
 
 FIRST_ADMIN, COMMAND_LINE = "admin", "command-line"
 OLDEST_POSTGRESQL = 15
+MOST_SERVED_SHOWN = 10
 
 
 def prepare(*, with_starter: bool) -> UUID | None:
@@ -114,6 +116,8 @@ def welcome(url: str, *, agent: bool) -> str:
         else:
             lines = ["", f"Rulith is running. Sign in at {url}/", ""]
         stopped = list(Stop.objects.select_related("project").order_by("at"))
+        served = sessions.definition_keys(DEFAULT_PROJECT, MOST_SERVED_SHOWN)
+    lines += [f"MCP gateway:   {url}/api/v1/mcp/{name}" for name in served]
     lines += [f"API docs:      {url}/api/docs", f"Data folder:   {folder.path()}"]
     if model == starter.MODEL:
         lines.append(f"Default model: {model}. It is scripted, not an AI; add a key under Settings, AI Providers.")

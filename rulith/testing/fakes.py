@@ -1,21 +1,20 @@
 """A test's stand-ins for models, tools and workers. Nothing here reaches the network."""
 
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from engine.protocol import exact
 from engine.protocol.actions import TOOL_ERROR, ActionRequest, ActionResult
 from engine.protocol.documents.testcases import Asked, FakeAnswer, FakeDefinition, TestCase, Turn, fits
 from engine.protocol.exact import Json
-from engine.protocol.wire import AgentWork, BusinessFailure, CallState, Completion, Failure, Report, ToolBinding
+from engine.protocol.wire import BusinessFailure, CallState, Completion, Failure, Report, ToolBinding, ToolDefinition
+from workers import sending
 from workers.agent.conversation import Conversation
 from workers.agent.models import Models
-from workers.agent.options import AgentOptions
-from workers.agent.toolbox import McpToolbox
+from workers.agent.tool_servers import ToolServers
 from workers.held import Held, LetGo
 from workers.mcp import results
 from workers.mcp.client import ErrorResult
-from workers.tools import action
 
 
 class Script:
@@ -66,17 +65,22 @@ class ScriptedModels(Models):
         return {"content": _text(turn.say), "toolCalls": calls}, {"prompt_tokens": 0, "completion_tokens": 0}
 
 
-class FakeTools(McpToolbox):
-    def __init__(self, script: Script, held: Held, work: AgentWork, options: AgentOptions, secrets: set[str]) -> None:
-        super().__init__(held, work, replace(options, allowed_tools=[each.ref for each in work.tool_bindings]), secrets)
+class FakeServers(ToolServers):
+    def __init__(self, script: Script, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self.script = script
 
-    def _definition(self, binding: ToolBinding) -> Json:
-        given = self.script.test_case.definitions.get(binding.ref) or FakeDefinition(description=binding.description)
-        return {"description": given.description, "inputSchema": given.input_schema}
+    def require_allowed(self, binding: ToolBinding) -> None:
+        """No server is reached."""
 
-    def _transmit(self, binding: ToolBinding, arguments: Json, key: str | None, writes: bool) -> results.ToolResult:
-        answer = self.script.answer([binding.ref], arguments)
+    def definition(self, binding: ToolBinding, max_age: float = 0) -> ToolDefinition:
+        given = self.script.test_case.definitions.get(binding.ref) or FakeDefinition(description=binding.description)
+        return ToolDefinition(description=given.description, input_schema=given.input_schema)
+
+    def call(self, binding: ToolBinding, arguments: Json, key: str | None, writes: bool) -> results.ToolResult:
+        answer = self.script.answer(
+            [binding.ref, binding.tool] if self.script.test_case.server else [binding.ref], arguments
+        )
         if answer.error:
             raise ErrorResult(results.plain(answer.error, is_error=True))
         return results.plain(_text(answer.result))
@@ -84,14 +88,13 @@ class FakeTools(McpToolbox):
 
 def carry_out_action(script: Script, held: Held) -> None:
     request = ActionRequest.model_validate(held.job.variables)
-    if held.step(action.step(request, CallState.STARTED)).state == CallState.STARTED:
+    step = partial(sending.only_step, request.tool)
+    if held.step(step(CallState.STARTED)).state == CallState.STARTED:
         answer = script.answer([held.job.activity_id, request.tool], request.arguments)
-        ending = (CallState.FAILED, ActionResult(error=answer.error), TOOL_ERROR)
-        held.step(
-            action.step(request, *ending)
-            if answer.error
-            else action.step(request, CallState.COMPLETED, ActionResult(result=answer.result))
-        )
+        if answer.error:
+            held.step(step(CallState.FAILED, ActionResult(error=answer.error), TOOL_ERROR))
+        else:
+            held.step(step(CallState.COMPLETED, ActionResult(result=answer.result)))
 
 
 def do_job(script: Script, held: Held) -> Report:

@@ -23,19 +23,23 @@ from engine.cases.models import Case
 from engine.db import clock
 from engine.db.models import new_id
 from engine.definitions import deploy
+from engine.gate.governed import check_governed
 from engine.processes import driver
 from engine.processes.models import Trigger
 from engine.protocol import exact
 from engine.protocol.actions import ACTION_TOPIC
-from engine.protocol.documents.kinds import AGENT
+from engine.protocol.documents.governance import Gateway
+from engine.protocol.documents.kinds import AGENT, TOOL_SERVER
 from engine.protocol.documents.testcases import SentEvent, TestCase
 from engine.protocol.errors import Refused
-from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC, PinnedTool, Report
+from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC, RELAY_TOPIC, PinnedTool, Report
 from engine.runs import control, messages, sweeper, tasks
-from engine.runs.models import OPEN_TASK, Job, Run, Subscription, Task, Timer
+from engine.runs.models import OPEN_TASK, Call, Job, Run, Subscription, Task, Timer
 from engine.runs.payloads import Payloads
+from engine.sessions import calls, lifecycle, served
+from engine.sessions.models import Session
 from rulith.testing import differences, fakes
-from workers.agent import attempt
+from workers.agent import attempt, relay
 from workers.agent.models import Models
 from workers.agent.options import AgentOptions
 from workers.held import Held
@@ -60,6 +64,7 @@ class Player:
     def __init__(self, test_case: TestCase, *, live: bool) -> None:
         self.test_case, self.script, self.live = test_case, fakes.Script(test_case), live
         self.people, self.events = list(test_case.people), list(test_case.events)
+        self.calls = list(test_case.calls)
         self.project_id = projects.create(ENGINE, f"test {new_id()}").id
         self.engine = LocalEngine(tokens.ensure_principal(ENGINE, "test-worker", [ADMIN, WORKER]))
         self.workers: dict[str, Worker] = {}  # By topic.
@@ -73,7 +78,7 @@ class Player:
         try:
             self._run_on(run)
         except Refused as refusal:
-            self.script.gaps.append(f"A person's answer or an event was refused. {refusal.message}")
+            self.script.gaps.append(f"A person's answer, an event or a call was refused. {refusal.message}")
         run.refresh_from_db()
         failures = differences.between(self.test_case.expect, conduct.of(run))
         # A real model may well try a call that the test has no answer to, and recover.
@@ -90,11 +95,34 @@ class Player:
         Trigger.objects.update(due_at=None)  # Or skipping time would start more Runs.
         for version in library.live(self.project_id, AGENT):
             self._connect(version.key, version.id)
+        if self.test_case.server:
+            return self._call_next().run
         if self.test_case.process:
             return driver.start(ENGINE, self.project_id, self.test_case.process, self.test_case.input)
         return cases.open_case(
             ENGINE, self.project_id, self.test_case.agent or "", self.test_case.case or "", self.test_case.input, None
         )
+
+    def _call_next(self) -> Call:
+        """As a caller whom the server lets in, whether or not it has a `gateway` yet."""
+        given, asked = self.test_case, self.calls.pop(0)
+        version, rules = library.loaded(
+            library.live_id(self.project_id, TOOL_SERVER, given.server or ""), check_governed
+        )
+        caller = Principal(id=self.project_id, name=given.caller.name)
+        groups = given.caller.groups or (rules.server.gateway.callers if rules.server.gateway else ["agents"])
+        access = served.Access(caller, groups, version, rules, Gateway(callers=groups, context_from=groups))
+        arguments = asked.arguments if isinstance(asked.arguments, dict) else {}
+        return calls.accept(access, calls.Incoming(asked.call, arguments, "test", given.context)).call
+
+    def _call_or_close(self, run: Run) -> bool:
+        """The agent makes its next call once nothing more comes of the last, and then closes its Session."""
+        if self.calls:
+            return bool(self._call_next())
+        is_open = Session.objects.filter(id=run.id, address__isnull=False).exists()
+        if is_open:
+            lifecycle.close(ENGINE, self.project_id, run.id)
+        return is_open
 
     def _connect(self, agent: str, version_id: UUID) -> None:
         principal = tokens.principal_of_token(connections.issue(ENGINE, self.project_id, agent, "test", None, False))
@@ -106,15 +134,17 @@ class Player:
 
     def _worker(self, topic: str) -> Worker:
         if topic not in self.workers:
-            work: Callable[[Held], Report] = partial(fakes.do_job, self.script)
+            work: Callable[[Held], Report | None] = partial(fakes.do_job, self.script)
             if topic in (AGENT_TOPIC, CASE_TOPIC):
                 models = Models if self.live else partial(fakes.ScriptedModels, self.script)
                 work = partial(
                     attempt.run,
                     AgentOptions.from_environment(),
                     models_of=models,
-                    tools_of=partial(fakes.FakeTools, self.script),
+                    servers_of=partial(fakes.FakeServers, self.script),
                 )
+            elif topic == RELAY_TOPIC:
+                work = partial(relay.run, AgentOptions(), servers_of=partial(fakes.FakeServers, self.script))
             self.workers[topic] = Worker(self.engine, _OPTIONS, [topic], work)
             self.workers[topic].register()
         return self.workers[topic]
@@ -123,7 +153,8 @@ class Player:
         for _ in range(MAX_ROUNDS):
             if self.script.gaps and not self.live:
                 return
-            if not (sweeper.sweep() or self._work() or self._decide() or self._deliver() or self._skip_time()):
+            has_moved = sweeper.sweep() or self._work() or self._decide() or self._deliver()
+            if not (has_moved or self._call_or_close(run) or self._skip_time()):
                 return
         self.script.gaps.append(f"It was still going after {MAX_ROUNDS:,} steps.")
 

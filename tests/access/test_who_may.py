@@ -33,7 +33,8 @@ EVERYONE, NONE_OF_THESE = f"anonymous {SIGNED_IN}", ""
 API = {
     EVERYONE: """GET /actuator/health/liveness, GET /actuator/health/readiness, GET /actuator/health/work, GET /info,
         POST /hooks/*""",
-    SIGNED_IN: "GET /projects, GET /receipts/public-key",
+    # Those who may not read Runs get only their own Sessions, which tests/gateway checks.
+    SIGNED_IN: "GET /projects, GET /receipts/public-key, GET /sessions, GET /sessions/*, DELETE /sessions/*",
     NONE_OF_THESE: """GET /actuator/prometheus, GET /ai-providers, GET /ai-providers/models, GET /ai-providers/status,
         PUT /ai-providers/*, DELETE /ai-providers/*, POST /ai-providers/*/test, POST /ai-providers/*/models/refresh,
         PUT /default-model, GET /model-prices, POST /model-prices, GET /model-prices/effective, DELETE /model-prices/*,
@@ -81,14 +82,19 @@ PAGES = {
         settings/providers/add/ save, settings/providers/*/edit/, settings/providers/*/edit/ save, settings/prices/,
         settings/prices/ add, settings/prices/ delete, settings/tokens/, settings/tokens/ create,
         settings/tokens/ revoke, settings/members/ create, instances/*/calls/*/, designer/tests/*/,
-        instances/*/ save_test, cases/*/ save_test, settings/members/ give_groups""",
+        instances/*/ save_test, cases/*/ save_test, sessions/*/ save_test, settings/members/ give_groups""",
     READERS: """overview/, instances/, instances/*/, cases/, cases/*/, cases/*/facts/*/*/, operations/, processes/,
-        processes/*/, agents/, agents/*/, tool-servers/, instances/*/receipt/, insight/""",
+        processes/*/, agents/, agents/*/, tool-servers/, tool-servers/*/, instances/*/receipt/, insight/,
+        sessions/, sessions/*/""",
     f"{READERS} reviewer": "files/*/",
     OPERATORS: """instances/ cancel_all, cases/ cancel_all, operations/ retry_all, processes/*/ start, agents/*/ open,
         instances/*/ suspend, instances/*/ resume, instances/*/ cancel, instances/*/ set_variables, instances/*/ answer,
         instances/*/ add_input, cases/*/ suspend, cases/*/ resume, cases/*/ cancel, cases/*/ set_variables,
-        cases/*/ answer, cases/*/ add_input, operations/ stop, operations/ lift""",
+        cases/*/ answer, cases/*/ add_input, operations/ stop, operations/ lift, sessions/ cancel_all, """
+    + ", ".join(f"{page}/*/ close" for page in ("instances", "cases"))
+    + "".join(
+        f", sessions/*/ {do}" for do in ("suspend", "resume", "cancel", "set_variables", "answer", "add_input", "close")
+    ),
     REVIEWERS: "inbox/, inbox/*/, inbox/*/ finish, inbox/*/ peek, inbox/*/ claim, inbox/*/ release",
     MAINTAINERS: """designer/, designer/ write, designer/ delete_test, insight/ propose,
         processes/*/ roll_back, settings/credentials/,
@@ -159,7 +165,7 @@ def scene(world):
         world.api.put("/members", {"group": f"{role}s", "roles": [role.upper()], "taskGroups": ["finance"]})
     ids = {"instances": run.id, "tasks": run.tasks[0]["id"], "jobs": run.job["jobId"], "cases": case.id}
     ids |= {"inbox": ids["tasks"], "runs": run.id, "calls": run.steps[0]["id"], "processes": "flow"}
-    return other, ids | {"agents": "refund-clerk"}
+    return other, ids | {"agents": "refund-clerk", "sessions": run.id, "servers": "shop"}
 
 
 @pytest.fixture(params=[3, pytest.param(1, marks=pytest.mark.thorough)])
@@ -224,7 +230,7 @@ def test_every_page_and_action(world, scene, some):
     table, wrong, seen = rows(PAGES), [], set()
     visitors = {"anonymous": Visitor()} | {name: Visitor(f"a {name}", *groups) for name, groups in CALLERS.items()}
     for route, view in patterns(get_resolver()):
-        if re.match(r"\^?api/(v1|actuator|$)", route):
+        if re.match(r"\^?api/(v1|actuator|$)|.*oauth", route):
             continue
         for action in ["", *getattr(view, "actions", [])]:
             seen.add(name := f"{re.sub('<.*?>', '*', route)} {action}".strip())

@@ -150,7 +150,7 @@ def test_a_backtest_follows_what_happened_whatever_its_verdict(cli):
     turns += [turn("update_reservation_flights", CHANGE | {"payment_id": "certificate_1"}, business)]
     turns += [turn("cancel_reservation", THIS, None)]
 
-    rows, text = backtest(cli, *turns), backtest(cli, *turns, options=())
+    rows, text = backtest(cli, *turns), backtest(cli, *turns, options=["--details"])
 
     assert [(row["call"], row["verdict"], row["applied"]) for row in rows] == [
         (0, "evidence_missing", False),

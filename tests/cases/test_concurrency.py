@@ -16,7 +16,7 @@ from rulith import roles
 roles.setup_django()
 from rulith import sweeping
 threading.Thread(target=sweeping.sweep_until, args=[threading.Event()], daemon=True).start()
-roles.serve(roles.agent_worker(roles.local_engine()), "ready")
+roles.serve(roles.agent_workers(roles.local_engine()), "ready")
 """
 
 

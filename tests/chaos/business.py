@@ -1,5 +1,6 @@
 """The work that is put through the cluster, and the people who attend to it. All of it goes through REST."""
 
+import re
 import shutil
 import sqlite3
 import time
@@ -10,13 +11,14 @@ from random import Random
 import httpx
 
 from engine.protocol import exact
-from tests.chaos.outside import REFUND, TIMEOUT_SECONDS, TURN_COST, TURN_TOKENS
+from tests.chaos.outside import ENDED, REFUND, TIMEOUT_SECONDS, TURN_COST, TURN_TOKENS, WRITES
 from tests.support import documents
 from tests.support.cases import EXAMPLES
 from tests.support.documents import agent, human, node, process, task
+from tests.support.gateway import Caller, Result, message_in
 from tests.support.world import RULITH, Client
 
-KINDS = ("settle", "case", "chain", "spend", "complaint", "settle")
+KINDS = ("settle", "case", "chain", "spend", "complaint", "settle", "session")
 BUDGET = Decimal("0.09")
 AT_ONCE = 30
 LIVE_CASE = ("QUEUED", "ACTIVE")
@@ -50,6 +52,8 @@ class Business:
         self.started, self.answered, self.poison_incident = {}, [], None
         self.is_closing = False
         self.api = Staff(cluster.url, cluster.token("staff", "rulith-admin", "rulith-evidence-reader", "finance"))
+        self.bot = Staff(cluster.url, cluster.token("bot", "bots"))
+        self.bot.unexpected, self.writes_left = self.api.unexpected, {}  # Of each conversation through the gateway.
         self.deploy_processes()
         self.deploy_cases()
 
@@ -61,7 +65,8 @@ class Business:
         }
         self.api.post("/model-prices", price)
         limit = {"id": "refunds", "text": "So much.", "action": "refund", "sum": "amount", "every": "year"}
-        self.api.deploy(documents.tool_server(self.outside.shop.url, limits=[limit | {"max": self.refund_limit}]))
+        controls = {"limits": [limit | {"max": self.refund_limit}], "gateway": {"callers": ["bots"]}}
+        self.api.deploy(documents.tool_server(self.outside.shop.url, **controls))
         about = {
             "model": "gpt-5.5",
             "prompt": "See to ${order}.",
@@ -107,7 +112,8 @@ class Business:
     def live(self):
         cases = [each for state in LIVE_CASE for each in self.api.every("/cases", state=state)]
         instances = [each for each in self.api.every("/instances", status="RUNNING") if not is_bystander(each)]
-        return instances + [each for each in cases if not each["parentInstanceId"]]
+        sessions = [each for each in self.api.every("/sessions") if each["status"] == "RUNNING"]
+        return instances + sessions + [each for each in cases if not each["parentInstanceId"]]
 
     def send_bystanders(self, until):
         """Small Runs that share nothing with the others. No trouble elsewhere may hold them up for long."""
@@ -131,6 +137,8 @@ class Business:
             waiting = [order for order in self.orders if order not in self.started]
             for order in waiting[: max(0, AT_ONCE - live)]:
                 self.start(order)
+            for order in list(self.writes_left):
+                self.converse(order)
             for each in self.api.every("/tasks"):
                 self.decide(each)
             for each in self.api.every("/incidents", open=True):
@@ -141,9 +149,29 @@ class Business:
 
     def start(self, order):
         kind = self.orders[order]
+        if kind == "session":
+            self.writes_left.setdefault(order, list(WRITES))
+            return
         path = "/agents/refund-clerk/cases/refund_request" if kind == "case" else f"/processes/{kind}/start"
         reply = self.api.post(path, {"order": order, "message": "The lamp."}, headers={"Idempotency-Key": order})
         self.started[order] = reply.get("caseId") or reply["processInstanceId"]
+
+    def converse(self, order):
+        """An outside agent, which makes each call again until it is told the end of it."""
+        if not (left := self.writes_left[order]):
+            self.bot.delete(f"/sessions/{self.started[order]}")
+            del self.writes_left[order]
+            return
+        amount = {"amount": REFUND} if left[0] == "refund" else {}
+        caller = Caller(self.bot, session=order)
+        response = caller.send(
+            "tools/call", {"name": left[0], "arguments": {"order_id": order, **amount}}, {"Rulith-Hold": "0"}
+        )
+        result = Result(message_in(response.text).get("result", {})) if response.is_success else None
+        if result and result.run:
+            self.started[order] = result.run
+            if re.search(ENDED, result.text):
+                left.pop(0)
 
     def decide(self, task):
         if task["kind"] != "TOOL_APPROVAL":

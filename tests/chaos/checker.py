@@ -16,6 +16,7 @@ def findings(business):
     """Pairs of a broken promise and where."""
     api, outside, poisoned = business.api, business.outside, business.started.get("poison")
     runs = [run for run in api.every("/instances") if not is_bystander(run)] + api.every("/cases")
+    runs += api.every("/sessions")
     roots = {run["id"] for run in runs if not run.get("parentInstanceId")}
     yield from (("doubled start", id) for id in roots - set(business.started.values()))
     yield from (("stuck", order) for order in business.orders if business.started.get(order) not in roots)
@@ -70,7 +71,7 @@ def _writes(receipt):
 
 def _owed(business):
     for order, kind in business.orders.items():
-        if kind == "settle":
+        if kind in ("settle", "session"):
             yield from ((order, "reserve"), (order, "notify"))
         elif kind in ("case", "complaint") and (business.price(order) == "9.00" or business.approves(order)):
             yield order, "payment"

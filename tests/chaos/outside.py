@@ -20,6 +20,7 @@ TIMEOUT_SECONDS = 3
 WRITES = ("reserve", "notify", "refund")
 TURN_COST, TURN_TOKENS = Decimal("0.02"), vendors.Usage().output
 REFUND = Decimal("19.90")
+ENDED = '"done"|it was performed|rejected|pass the limit'  # In what an agent is told of a write.
 
 
 class Outside:
@@ -105,7 +106,7 @@ def _next_step(asked, order):
     tools = {name.rpartition("_")[2]: name for name in asked.tools}
     if "refund" not in tools:  # It would read for ever, but for its budget.
         return vendors.call((tools["order"], {"order_id": order}))
-    ended = sum(bool(re.search('"done"|it was performed|rejected|pass the limit', told)) for told in asked.results)
+    ended = sum(bool(re.search(ENDED, told)) for told in asked.results)
     if ended == len(WRITES):
         return vendors.say("Done.")
     amount = {"amount": REFUND} if WRITES[ended] == "refund" else {}

@@ -1,4 +1,4 @@
-"""Mixed Instances and Cases while processes die and freeze, and every outside service misbehaves."""
+"""Mixed Instances, Cases and Sessions while processes die and freeze, and every outside service misbehaves."""
 
 import shutil
 import signal

@@ -10,7 +10,8 @@ from tests.console.scenes import MARKUP, instance_path, task_path
 from tests.console.visitor import ADMIN, Visitor, link_for
 from tests.support import documents
 
-OPERATING = ["/overview/", "/instances/", "/cases/", "/operations/", "/processes/", "/agents/", "/tool-servers/"]
+OPERATING = ["/overview/", "/instances/", "/cases/", "/sessions/", "/operations/"]
+OPERATING += ["/processes/", "/agents/", "/tool-servers/"]
 SETTINGS = ["/settings/providers/", "/settings/prices/", "/settings/credentials/", "/settings/governance/"]
 SETTINGS += ["/settings/members/", "/settings/tokens/", "/settings/audit/"]
 SECTIONS = ["/inbox/", *OPERATING, "/designer/", "/insight/", *SETTINGS]

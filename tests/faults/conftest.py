@@ -50,9 +50,14 @@ def forker(database_url):
 
 
 @contextmanager
-def _worker_process(forker, world, fatal=None, tools=None):
-    """With `tools`, an `Example`, it is that one's Tool Worker."""
-    settings = {"AGENT_MAX_TASKS": 1, "AGENT_POLL_INTERVAL_MS": 100, "AGENT_TOOL_TIMEOUT_MS": 600_000}
+def _worker_process(forker, world, fatal=None, tools=None, **role):
+    """With `tools`, an `Example`, it is that one's Tool Worker. See forker.py for the other roles."""
+    settings = {
+        "AGENT_MAX_TASKS": 1,
+        "AGENT_MAX_RELAYS": 1,
+        "AGENT_POLL_INTERVAL_MS": 100,
+        "AGENT_TOOL_TIMEOUT_MS": 600_000,
+    }
     settings["AGENT_LOCK_DURATION_MS"] = WorkerProcess.LEASE_SECONDS * 1000
     settings["DATA_DIR"] = tempfile.mkdtemp(dir=world.folder)  # Its spool is lost with its host.
     environment = os.environ | world.environment(tools.key if tools else world.worker_api.token, **settings)
@@ -60,7 +65,7 @@ def _worker_process(forker, world, fatal=None, tools=None):
     trace.write_text("")
     order = {"environment": environment, "over_http": world.over_http, "fatal": fatal, "trace": str(trace)}
     order["tools"] = tools and str(tools.folder)
-    print(json.dumps(order), file=forker.stdin, flush=True)
+    print(json.dumps(order | role), file=forker.stdin, flush=True)
     process = WorkerProcess(forker, trace)
     try:
         yield process

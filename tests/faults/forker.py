@@ -1,4 +1,4 @@
-"""Forks real Workers from one process that has done the imports, which take longer than a whole test.
+"""Forks real Workers and web processes from one process that has done the imports, which take longer than a whole test.
 
 Each line on stdin is an order for one worker. Its process id is printed, and then its exit code.
 """
@@ -13,6 +13,8 @@ import traceback
 from collections import Counter, defaultdict
 from pathlib import Path
 
+import uvicorn
+
 from engine.protocol import config
 from rulith import roles
 from workers.http import HttpEngine
@@ -23,6 +25,7 @@ from workers.tools.worker import ToolWorker
 PRELOADED = [
     "workers.agent.attempt",
     "engine.api.local",
+    "engine.api.mcp.route",
     "pydantic_ai.models.openai",
     "workers.tools.adapters.database",
     "openai.resources.chat",
@@ -68,7 +71,32 @@ class Doomed:
             os.kill(os.getpid(), signal.SIGKILL)
 
 
-def work(environment, over_http, fatal, trace, tools):
+def serve_web(doomed, port):
+    """Its boundaries are those of a call through the gateway."""
+    from engine.sessions import answers, calls, repeats
+    from rulith.asgi import application
+
+    def watch(module, function, label, tool_in):
+        real = getattr(module, function)
+
+        def watched(*arguments, **options):
+            what = f"{label} {tool_in(*arguments)}"
+            doomed.done[what] += 1
+            name = f"{what} #{doomed.done[what]}" if doomed.done[what] > 1 else what
+            doomed.reach(f"before {name}")
+            answer = real(*arguments, **options)
+            doomed.reach(f"after {name}")
+            return answer
+
+        setattr(module, function, watched)
+
+    watch(calls, "accept", "accept", lambda access, incoming: incoming.tool)
+    watch(repeats, "remember", "remember", lambda call, fingerprint: call.activity)  # Within that transaction.
+    watch(answers, "of", "answer", lambda call: call.activity)
+    uvicorn.run(application, port=port, lifespan="off", log_config=None)
+
+
+def work(environment, over_http, fatal, trace, tools, role="agent", port=None):
     os.environ.update(environment)
     config.settings.reload()
     importlib.reload(sys.modules["workers.portal"])  # Its thread did not come through the fork.
@@ -76,9 +104,12 @@ def work(environment, over_http, fatal, trace, tools):
     if tools:
         inventory = load(Path(tools, "worker-tools.json"), Path(tools, "vault.json"))
         engine, options = Doomed(HttpEngine(*address), fatal, trace), Options.from_settings(config.settings.agent)
-        roles.serve(ToolWorker(engine, options, inventory, Path(tempfile.mkdtemp(dir=tools))))  # Lost with its host.
+        roles.serve([ToolWorker(engine, options, inventory, Path(tempfile.mkdtemp(dir=tools)))])  # Lost with its host.
+    if role == "web":
+        serve_web(Doomed(None, fatal, trace), port)
     engine = HttpEngine(*address) if over_http else roles.local_engine()
-    roles.serve(roles.agent_worker(Doomed(engine, fatal, trace)))
+    for_loops, for_relays = roles.agent_workers(Doomed(engine, fatal, trace))
+    roles.serve([for_relays if role == "sender" else for_loops])
 
 
 def main():

@@ -13,7 +13,7 @@ import pytest
 
 from engine.board import keys
 from engine.definitions import deploy
-from engine.gate import duplicates, tool_servers
+from engine.gate import tool_servers
 from engine.processes import retries
 from engine.protocol import exact
 from engine.runs import stops
@@ -232,7 +232,7 @@ WITHOUT = {
     "folding": (keys, "folded", keys.as_written),
     "keeping a key after an error": (entries, "may_have_acted", lambda call: False),
     "retrying only failed items": (retries, "has_succeeded", lambda *child: False),
-    "ignoring nulls": (duplicates, "_by_value", lambda value, keep_nulls: value),
+    "ignoring nulls": (exact, "by_value", lambda value, keep_nulls: value),
 }
 
 

@@ -71,7 +71,7 @@ def test_the_next_agent_worker_on_the_folder_delivers_a_result_that_the_last_cou
     world.setenv("RULITH_AGENT_POLL_INTERVAL_MS", "100")
     _, shop = world.model(turns(call(("shop__notify", {"order_id": "A-17"})), say("Done."))), world.shop()
     run, engine = world.run(agent(tools=SHOP_REFS)), world.engine()
-    first = roles.agent_worker(engine)
+    first = roles.agent_workers(engine)[0]
     first.register()
 
     def out_of_reach(*arguments):
@@ -86,7 +86,7 @@ def test_the_next_agent_worker_on_the_folder_delivers_a_result_that_the_last_cou
     world.advance(3600)
     assert run.incidents[0]["type"] == "TOOL_OUTCOME_UNKNOWN"
 
-    second = roles.agent_worker(world.engine())
+    second = roles.agent_workers(world.engine())[0]
     thread = threading.Thread(target=second.serve)
     thread.start()
     world.cleanup.callback(thread.join)

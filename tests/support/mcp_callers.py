@@ -21,7 +21,9 @@ class Called:
 
     @property
     def said(self):
-        return exact.readable(self.result)
+        return exact.readable(
+            {name: part for name, part in self.result.items() if name != "value"}
+        )  # That is for rules.
 
 
 class Caller:

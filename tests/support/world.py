@@ -22,13 +22,23 @@ from engine.db.models import Secret
 from engine.db.pool import borrowed_connection
 from engine.protocol import exact
 from engine.protocol.errors import Refused
-from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC, BusinessFailure, Completion, Failure, Fetch, Lease, StepReport
+from engine.protocol.wire import (
+    AGENT_TOPIC,
+    CASE_TOPIC,
+    RELAY_TOPIC,
+    BusinessFailure,
+    Completion,
+    Failure,
+    Fetch,
+    Lease,
+    StepReport,
+)
 from engine.runs import sweeper
 from engine.runs.models import Job, JobState, Run, Status
 from tests.support import documents, vendors
 from tests.support.tool_server import serve_tools
 from workers import handlers
-from workers.agent import attempt
+from workers.agent import attempt, relay
 from workers.agent.options import AgentOptions
 from workers.http import HttpEngine
 from workers.runtime import Options, Worker
@@ -281,9 +291,9 @@ class World:
     @contextmanager
     def worker(self, topics=None, **options):
         """A real worker on threads of this process: the Agent Worker, or one for a dict of handlers."""
-        work = partial(handlers.run, topics) if topics else partial(attempt.run, AgentOptions.from_environment())
+        work = partial(handlers.run, topics) if topics else partial(_agent_work, AgentOptions.from_environment())
         options = Options(**{"worker_id": "test-worker", "poll_ms": 100} | options)
-        worker = Worker(self.engine(), options, list(topics or [AGENT_TOPIC, CASE_TOPIC]), work)
+        worker = Worker(self.engine(), options, list(topics or [AGENT_TOPIC, CASE_TOPIC, RELAY_TOPIC]), work)
         worker.register()
         thread = threading.Thread(target=worker.serve)
         thread.start()
@@ -326,6 +336,10 @@ def spawn(cleanup, folder, command, env, **options):
     cleanup.callback(process.wait)
     cleanup.callback(process.kill)
     return process
+
+
+def _agent_work(options, held):
+    return (relay if held.job.topic_name == RELAY_TOPIC else attempt).run(options, held)
 
 
 def _idle(topics):

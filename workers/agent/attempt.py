@@ -29,6 +29,7 @@ from workers.agent.faults import BUDGET_EXHAUSTED, CONFIGURATION, FILE_INTEGRITY
 from workers.agent.journal import Journal
 from workers.agent.models import Models
 from workers.agent.options import AgentOptions
+from workers.agent.tool_servers import ToolServers
 from workers.agent.toolbox import McpToolbox
 from workers.held import Held, LetGo
 
@@ -39,7 +40,7 @@ def run(
     options: AgentOptions,
     held: Held,
     models_of: Callable[..., Models] = Models,
-    tools_of: Callable[..., McpToolbox] = McpToolbox,
+    servers_of: Callable[..., ToolServers] = ToolServers,
 ) -> Report:
     """`rulith test` gives its own models and tools."""
     job, work = held.job, held.job.agent_work
@@ -54,7 +55,7 @@ def run(
             opening = (toolbox := BoardToolbox(work)).opening(job.variables)
         else:
             toolbox, opening = (
-                tools_of(held, work, options, secrets),
+                McpToolbox(work, servers_of(held, options, secrets)),
                 prompt.opening(work, job.variables, [*(job.prior_writes or []), *job.prior_failed_writes]),
             )
         said = loop.converse(journal, models, toolbox, Conversation(_files(held, work)), opening)

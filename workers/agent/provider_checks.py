@@ -11,8 +11,9 @@ import httpx
 
 from engine.protocol.errors import ProviderTestFailed
 from engine.protocol.providers import Provider
-from workers import failures, portal
+from workers import failures
 from workers.agent.faults import BAD_GENERATION, AttemptFault
+from workers.network import tls
 
 TIMEOUT_SECONDS = 20
 MAX_MODELS, MAX_LIST_BYTES = 5000, 16 << 20
@@ -43,7 +44,7 @@ def _read_list(provider: Provider) -> Any:
         path, query, headers = "models", endpoint.query, {"Authorization": f"Bearer {key}"}
         headers |= {"api-key": key} if endpoint.is_azure else {}
     body, url = bytearray(), f"{endpoint.url}/{path}"
-    with httpx.stream("GET", url, params=query, headers=headers, timeout=TIMEOUT_SECONDS, verify=portal.tls()) as reply:
+    with httpx.stream("GET", url, params=query, headers=headers, timeout=TIMEOUT_SECONDS, verify=tls()) as reply:
         for piece in reply.raise_for_status().iter_bytes():
             body += piece
             if len(body) > MAX_LIST_BYTES:

@@ -11,8 +11,8 @@ from typing import Any
 import httpx2
 
 from engine.protocol import exact
-from workers import portal
 from workers.agent import chat_replies
+from workers.network import tls
 
 MAX_REPLY_BYTES = 8 << 20
 
@@ -91,7 +91,7 @@ def _mend_responses(exchange: Exchange, body: exact.Json) -> None:
 def client() -> httpx2.AsyncClient:
     # The worker's slots already limit how many there are.
     limits = httpx2.Limits(max_connections=None, max_keepalive_connections=32)
-    return _Client(verify=portal.tls(), limits=limits, timeout=3600)
+    return _Client(verify=tls(), limits=limits, timeout=3600)
 
 
 def exact_arguments(exchange: Exchange) -> list[str] | None:

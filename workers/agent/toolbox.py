@@ -1,12 +1,10 @@
 """An agent node's toolbox: its bound MCP tools and its delegates, each call journaled before it is sent."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 
-from engine.protocol import config, exact
-from engine.protocol.errors import NotFound, StepRejected
+from engine.protocol import config, exact, relays
+from engine.protocol.errors import StepRejected
 from engine.protocol.exact import Json
 from engine.protocol.wire import (
     MAX_PAYLOAD_BYTES,
@@ -16,42 +14,35 @@ from engine.protocol.wire import (
     CallState,
     Delegate,
     Policy,
-    ToolBinding,
-    ToolDefinition,
 )
 from workers import failures, sending
-from workers.agent import prompt, tool_schemas, tool_servers
-from workers.agent.faults import CONFIGURATION, CONTRACT_MISMATCH, TOOL_NOT_ALLOWED, Final, Unavailable
+from workers.agent import prompt, tool_schemas
+from workers.agent.faults import Unavailable
 from workers.agent.journal import Journal
-from workers.agent.options import AgentOptions
+from workers.agent.tool_servers import ToolServers
 from workers.faults import Fault, NotSent
-from workers.held import Held, LetGo
+from workers.held import LetGo
 from workers.mcp import results
-from workers.mcp.client import ErrorResult, McpClient
-from workers.mcp.exchange import NoResult
+from workers.mcp.client import ErrorResult
 from workers.mcp.results import ToolResult
+from workers.tools import scrub
 
 MAX_REPAIRS = 2  # Of the answer, in one conversation.
 
 
 class McpToolbox:
-    def __init__(self, held: Held, work: AgentWork, options: AgentOptions, secrets: set[str]) -> None:
-        self.held, self.work, self.options, self.secrets = held, work, options, secrets
+    def __init__(self, work: AgentWork, servers: ToolServers) -> None:
+        self.work, self.servers = work, servers
         self.bindings = {binding.ref: binding for binding in work.tool_bindings}
         self.delegates = {delegate.ref: delegate for delegate in work.delegates}
-        self._clients: dict[str, McpClient] = {}
-        self._listed: dict[str, dict[str, Json]] = {}
         for binding in work.tool_bindings:
-            if not tool_servers.is_allowed(binding, options.allowed_tools):
-                message = (
-                    f"This worker may not reach {binding.ref}. Add '{binding.server}' to RULITH_AGENT_ALLOWED_TOOLS."
-                )
-                raise Final(message, TOOL_NOT_ALLOWED)
+            servers.require_allowed(binding)
 
     def describe(self) -> list[Json]:
         names = tool_schemas.aliases([*self.bindings, *self.delegates])
         tools = [
-            {"name": names[ref], "ref": ref, **self._definition(binding)} for ref, binding in self.bindings.items()
+            {"name": names[ref], "ref": ref, **self.servers.definition(binding).to_wire()}
+            for ref, binding in self.bindings.items()
         ]
         return tools + [
             {
@@ -112,32 +103,27 @@ class McpToolbox:
         # A call that the engine has seen carries the policy that it applied, which may be stricter than the binding's.
         writes = binding.policy != Policy.READ or bool(step and step.policy not in (None, Policy.READ))
         if writes:
-            self._listed.pop(binding.server, None)  # A write is checked against the tool as it is right now.
-        live = self._definition(binding)
-        arguments, flaw = tool_schemas.read_arguments(call, tool["inputSchema"], live["inputSchema"])
+            self.servers.forget(binding)  # A write is checked against the tool as it is right now.
+        live = self.servers.definition(binding)
+        arguments, flaw = tool_schemas.read_arguments(call, tool["inputSchema"], live.input_schema)
         request = step.request if step else {"callId": call["id"], "arguments": arguments}
         if flaw and not step:
             journal.record(CallKind.TOOL, CallState.FAILED, request, tool_ref=binding.ref, **self._not_sent(flaw))
             return
         state = CallState.PROPOSED if binding.policy == Policy.APPROVAL_REQUIRED and not step else CallState.STARTED
-        definitions = {binding.ref: ToolDefinition.model_validate(live)}
         outgoing = sending.OutgoingCall(
-            journal.draft(CallKind.TOOL, state, request, tool_ref=binding.ref, tool_definitions=definitions),
+            journal.draft(CallKind.TOOL, state, request, tool_ref=binding.ref, tool_definitions={binding.ref: live}),
             writes=writes,
-            transmit=lambda key, writes: self._result(self._transmit(binding, request["arguments"], key, writes)),
+            transmit=lambda key, writes: self._result(self.servers.call(binding, request["arguments"], key, writes)),
             result_of=self._result_of,
             was_started=bool(step and step.state == CallState.STARTED),
         )
         try:
-            step = sending.send(self.held, self.options.spool, outgoing, journal.remember)
+            step = sending.send(journal.held, self.servers.options.spool, outgoing, journal.remember)
         except Fault as fault:
             raise Unavailable(f"{binding.ref}: {fault}", "TOOL_UNAVAILABLE", fault.retry_after) from fault
         if not step.state.finished:
             raise LetGo  # A person is asked, and the engine has ended the lease.
-
-    def _transmit(self, binding: ToolBinding, arguments: Json, key: str | None, writes: bool) -> ToolResult:
-        with self._client(binding) as client:
-            return client.call(binding.tool, arguments, writes=writes, key=key)
 
     def _not_sent(self, why: str) -> Json:
         return {"result": self._result_of(NotSent(f"Not sent: {why}")), "error_type": NOT_SENT}
@@ -147,7 +133,8 @@ class McpToolbox:
         return self._result(result)
 
     def _result(self, result: ToolResult) -> Json:
-        whole = failures.without(result.text(), failures.spellings(self.secrets))
+        secrets = failures.spellings(self.servers.secrets)
+        whole = failures.without(result.text(), secrets)
         kept = whole.encode(errors="replace")[: config.settings.agent.max_tool_result_bytes]
         text, room = whole[: len(kept.decode(errors="ignore"))], MAX_PAYLOAD_BYTES - results.NOTES_BYTES
         while (size := len(exact.dumps(text))) > room:  # Escapes can make it six times as long.
@@ -155,44 +142,12 @@ class McpToolbox:
         images, notes = result.images_within(room - size)
         content = "\n".join([text, *notes] if text else notes)
         stored: Json = {"content": content, "isError": result.is_error, "truncated": len(text) < len(whole)}
-        return stored | ({"images": images} if images else {})
-
-    @contextmanager
-    def _client(self, binding: ToolBinding) -> Iterator[McpClient]:
-        if binding.server not in self._clients:
-            server = tool_servers.resolve(binding, self.options, partial(self._credential, binding))
-            self._clients[binding.server] = McpClient(server, config.settings.agent.tool_timeout_ms / 1000)
-        client = self._clients[binding.server]
-        try:
-            yield client
-        finally:  # Only afterwards, since an access token may be renewed on the way.
-            self.secrets.update(client.server.secrets)
-
-    def _credential(self, binding: ToolBinding, name: str) -> str:
-        try:
-            secret = self.held.ask(lambda: self.held.engine.tool_credential(self.held.lease, binding.server, name))
-        except NotFound as missing:
-            raise Final(missing.message, CONFIGURATION) from None
-        self.secrets.add(secret)
-        return secret
-
-    def _definition(self, binding: ToolBinding) -> Json:
-        if binding.server not in self._listed:
-            try:
-                with self._client(binding) as client:
-                    self._listed[binding.server] = client.list_tools()
-            except NoResult as fault:
-                message = f"The tools of '{binding.server}' could not be listed: {fault}.{fault.last_words}"
-                if fault.misconfigured:
-                    raise Final(message, CONFIGURATION) from fault
-                if fault.status in (401, 403):
-                    raise Final(f"{message} Check its tool credential.", CONFIGURATION) from fault
-                raise Unavailable(message, "TOOL_UNAVAILABLE", fault.retry_after) from fault
-        definition = self._listed[binding.server].get(binding.tool)
-        if definition is None:
-            raise Final(f"The server '{binding.server}' has no tool '{binding.tool}'.", CONTRACT_MISMATCH)
-        if binding.input_schema_sha256 not in (None, digest := exact.digest(definition["inputSchema"])):
-            raise Final(
-                f"The input schema of {binding.ref} has the SHA-256 {digest}, not the one pinned.", CONTRACT_MISMATCH
-            )
-        return definition
+        stored |= {"images": images} if images else {}
+        # The text is written for a model. Where a rule would read something else from it, the rule's value is kept too.
+        if result.structured is not None or [content] != result.texts:
+            value = scrub.result(relays.value_of(result.as_sent), secrets)
+            if value != exact.json_or_text(content) and sending.can_be_reported(
+                [stored, value], MAX_PAYLOAD_BYTES - 64
+            ):
+                stored["value"] = value
+        return stored

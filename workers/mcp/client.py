@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -19,6 +20,7 @@ from workers.mcp.servers import Endpoint, Program
 
 MAX_PAGES = 100
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.05, 1
+_OTHER_PARTS = {"title": str, "annotations": dict, "outputSchema": dict}
 
 
 class ErrorResult(faults.ToolError):
@@ -28,16 +30,28 @@ class ErrorResult(faults.ToolError):
 
 
 class McpClient:
-    """Cheap to make: the connection is shared, and outlives it."""
+    """Cheap to make: the connection is shared, and outlives it. Several threads may use one."""
 
     def __init__(self, server: Endpoint | Program, timeout: float) -> None:
         self.server, self.timeout = server, timeout
         self._tools: dict[str, Json] | None = None
+        self._listed_at = -math.inf
         self._mirrors_arguments = False  # Whether this server is sent `x-mcp-header` arguments as headers too.
 
     def list_tools(self) -> dict[str, Json]:
-        """The `description` and `inputSchema` of each tool, by name. Raises `NoResult`."""
-        return portal.run(self._list_tools())
+        """The `description` and `inputSchema` of each tool, by name, which is what is pinned. Raises `NoResult`."""
+        return {
+            name: {"description": tool["description"], "inputSchema": tool["inputSchema"]}
+            for name, tool in self.describe_tools().items()
+        }
+
+    def describe_tools(self, max_age: float = 0) -> dict[str, Json]:
+        """The same with each tool's `title`, `annotations` and `outputSchema`, where it has them."""
+        if self._tools is not None and time.monotonic() - self._listed_at < max_age:
+            return self._tools
+        asked_at = time.monotonic()
+        tools, self._listed_at = portal.run(self._list_tools()), asked_at
+        return tools
 
     def why_unusable(self, tool: str) -> str | None:
         """The protocol forbids calling a tool whose `x-mcp-header` is invalid. The server's others are unaffected."""
@@ -150,7 +164,9 @@ def _definitions(listed: Any) -> dict[str, Json]:
     for tool in listed if isinstance(listed, list) else []:
         if isinstance(tool, dict) and isinstance(tool.get("name"), str):
             with suppress(ValueError, RecursionError):
-                found[tool["name"]] = _definition(tool).tidied().to_wire()
+                found[tool["name"]] = _definition(tool).tidied().to_wire() | {
+                    part: tool[part] for part, kind in _OTHER_PARTS.items() if isinstance(tool.get(part), kind)
+                }
     return found
 
 

@@ -30,6 +30,7 @@ class ToolResult:
     left_out: list[str] = field(default_factory=list)  # A line for each block that cannot be passed on.
     structured: Any = None
     repeats_content: bool = False  # Whether `structured` says only what the blocks say.
+    as_sent: Json = field(default_factory=dict)  # The server's own result, with only its envelope put right.
 
     def text(self) -> str:
         """For a model, with nothing said twice."""
@@ -70,7 +71,7 @@ class ToolResult:
 
 
 def plain(text: str, *, is_error: bool = False) -> ToolResult:
-    return ToolResult(is_error, [text], [text])
+    return read({"content": [{"type": "text", "text": text}], "isError": is_error})
 
 
 def read(raw: Json) -> ToolResult:
@@ -82,6 +83,8 @@ def read(raw: Json) -> ToolResult:
     for block in blocks:
         _read_block(block, result)
     result.repeats_content = bool(blocks) and structured is not None and _repeats(structured, blocks, result.texts)
+    parts = {"content": blocks, "structuredContent": structured, "isError": result.is_error, "_meta": raw.get("_meta")}
+    result.as_sent = {name: part for name, part in parts.items() if part is not None}
     return result
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from engine.protocol import exact
 from engine.protocol.actions import ActionRequest, ActionResult
 from engine.protocol.exact import Json
-from engine.protocol.wire import NOT_SENT, CallKind, CallState, Failure, StepReport, ToolDefinition
+from engine.protocol.wire import NOT_SENT, CallState, Failure, StepReport, ToolDefinition
 from workers import failures, faults, sending
 from workers.held import Held
 from workers.spool import Spool
@@ -29,7 +29,7 @@ def carry_out(inventory: Inventory, spool: Spool, held: Held, request: ActionReq
     except faults.NotSent as fault:
         held.step(_not_sent(request, _explain(inventory, call, fault)))
         return None
-    opening = step(request, CallState.STARTED)
+    opening = sending.only_step(request.tool, CallState.STARTED)
     if definition:
         opening.tool_definitions = {request.tool: without_secrets(inventory, call.tool, definition)}
     outgoing = sending.OutgoingCall(
@@ -48,21 +48,6 @@ def carry_out(inventory: Inventory, spool: Spool, held: Held, request: ActionReq
     return None
 
 
-def step(
-    request: ActionRequest, state: CallState, result: ActionResult | None = None, error_type: str | None = None
-) -> StepReport:
-    return StepReport(
-        attempt=1,
-        sequence=1,
-        kind=CallKind.TOOL,
-        state=state,
-        tool_ref=request.tool,
-        request=None,
-        result=result.to_wire() if result else None,
-        error_type=error_type,
-    )
-
-
 def without_secrets(inventory: Inventory, tool: Tool, definition: ToolDefinition) -> ToolDefinition:
     secrets = _secrets(inventory, tool)
     description, schema = scrub.result([definition.description, definition.input_schema], secrets)
@@ -70,7 +55,7 @@ def without_secrets(inventory: Inventory, tool: Tool, definition: ToolDefinition
 
 
 def _not_sent(request: ActionRequest, why: str) -> StepReport:
-    return step(request, CallState.FAILED, ActionResult(error=why), NOT_SENT)
+    return sending.only_step(request.tool, CallState.FAILED, ActionResult(error=why), NOT_SENT)
 
 
 def _prepare(call: Invocation) -> tuple[ToolDefinition | None, Callable[[], ActionResult]]:
@@ -79,15 +64,12 @@ def _prepare(call: Invocation) -> tuple[ToolDefinition | None, Callable[[], Acti
 
 
 def _deliverable(inventory: Inventory, call: Invocation, answer: ActionResult) -> Json:
-    """Check the result against the engine's limits now, since one that it refuses could never be reported."""
     secrets = _secrets(inventory, call.tool)
     result = scrub.result(answer.result, secrets)
-    if len(text := exact.dumps(result)) > call.max_bytes:
-        raise faults.too_large(call.max_bytes)
-    try:
-        exact.parse(f"[[{text}]]")  # The brackets add the nesting that it will have inside a step.
-    except exact.InvalidJson:
-        raise faults.Undeliverable("The result is nested too deeply, or has a number with too many digits.") from None
+    if not sending.can_be_reported(result, call.max_bytes):
+        if len(exact.dumps(result)) > call.max_bytes:
+            raise faults.too_large(call.max_bytes)
+        raise faults.Undeliverable("The result is nested too deeply, or has a number with too many digits.")
     return answer.model_copy(update={"result": result, "notes": scrub.result(answer.notes, secrets)}).to_wire()
 
 

@@ -63,6 +63,7 @@ class AgentNode(Activity):
     fallback_models: Annotated[list[Name], Field(max_length=3)] = []
     prompt: Annotated[str, Field(max_length=200_000)] = ""
     inputs: dict[Name, expressions.OptionalExpression] = {}
+    context: Annotated[dict[Identifier, expressions.OptionalExpression], Field(max_length=100)] = {}
     result_variable: Identifier | None = None
     output_schema: dict[str, Any] = {}
     confidence_threshold: Annotated[Number, Field(ge=0, le=100)] = Decimal(0)
@@ -99,6 +100,10 @@ class AgentNode(Activity):
             return {name: source if source.strip() else name for name, source in self.inputs.items()}
         return {path: path for path in placeholders(self.prompt) if expressions.PATH.fullmatch(path)}
 
+    @cached_property
+    def context_sources(self) -> dict[str, str]:
+        return {name: source if source.strip() else name for name, source in self.context.items()}
+
     @property
     def verdict_targets(self) -> dict[str, str | None]:
         return {contract.LOW_CONFIDENCE: self.on_low_confidence, contract.INVALID_OUTPUT: self.on_invalid_output}
@@ -122,6 +127,8 @@ class AgentNode(Activity):
         for name, source in self.input_sources.items():
             names = frozenset([name.split(".")[0]]) if source == name else expressions.variables_read(source)
             yield (("inputs", name) if self.inputs else ("prompt",)), names
+        for name, source in self.context_sources.items():
+            yield ("context", name), expressions.variables_read(source)
 
     def writes(self) -> set[str]:
         return {*super().writes(), self.result_name}
@@ -212,6 +219,10 @@ class AgentNode(Activity):
             else expressions.value_or_null(source, variables)
             for name, source in self.input_sources.items()
         }
+
+    def resolve_context(self, variables: exact.Json) -> exact.Json:
+        """For the clauses of its tool servers. The worker never sees it."""
+        return {name: expressions.value_or_null(source, variables) for name, source in self.context_sources.items()}
 
     def judge(self, reported: exact.Json, variables: exact.Json) -> OutputVerdict:
         outcome, reason, value = contract.judge(reported, self.result_name, self.full_schema, self.confidence_threshold)

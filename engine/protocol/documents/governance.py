@@ -1,5 +1,6 @@
-"""Clauses, limits and the terms of an approval, which tool servers and Capabilities write alike."""
+"""What tool servers, Capabilities and Agents write alike: clauses, limits, the terms of an approval, and `gateway`."""
 
+from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -46,6 +47,7 @@ class ClauseShape(Shape):
     action: Actions
     require: RuleText
     otherwise: Any = Field("deny", alias="else")  # Or ReviewTerms.
+    observe: bool = False  # It is judged and recorded, and holds nothing back.
 
 
 class Limit(Shape):
@@ -59,6 +61,19 @@ class Limit(Shape):
     match: Match = "folded"
     every: Literal["hour", "day", "month", "year"]
     max: Annotated[Number, Field(ge=0, lt=10**18)]
+    observe: bool = False
+
+
+MAX_HOLD_SECONDS = 240
+
+
+class Gateway(Shape):
+    """Who may call from outside. docs/gateway.md explains each field."""
+
+    callers: Groups
+    context_from: Annotated[list[Name], BeforeValidator(listed), Field(max_length=20)] = []
+    hold: Annotated[Number, Field(ge=0, le=MAX_HOLD_SECONDS)] = Decimal(3)
+    sessions: Literal["required", "optional"] | None = None
 
 
 Clauses = Annotated[list[ClauseShape], Field(max_length=200)]

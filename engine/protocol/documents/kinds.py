@@ -1,4 +1,6 @@
 """The names of the kinds of document."""
 
 PROCESS, TOOL_SERVER, FORM, CAPABILITY, AGENT = "process", "tool-server", "form", "capability", "agent"
-CASE = "case"  # No document, but like PROCESS the name of a driver.
+# No documents, but like PROCESS the names of drivers.
+CASE, SESSION = "case", "session"
+LISTING = "listing"  # The gateway's own errand, to have a worker list a server's tools.

@@ -75,6 +75,11 @@ class Expected(Shape):
     incidents: list[Name] = []
 
 
+class Caller(Shape):
+    name: Name = "agent"
+    groups: Annotated[list[Name], Field(max_length=200)] = []
+
+
 class TestCase(Shape):
     format: Literal["rulith.test/v1"]
     name: Name
@@ -82,6 +87,10 @@ class TestCase(Shape):
     process: Name | None = None
     agent: Name | None = None
     case: Name | None = None
+    server: Name | None = None  # A tool server, which gets `calls` from an outside agent.
+    caller: Caller = Field(default_factory=Caller)
+    context: Json = {}
+    calls: Annotated[list[Asked], Field(max_length=2000)] = []
     now: str | None = None
     input: Json = {}
     model: Annotated[list[Turn], Field(max_length=2000)] = []
@@ -97,8 +106,15 @@ def check_test_case(check: Checker) -> TestCase | None:
     test_case = check.shape(TestCase, check.tree.value)
     if test_case is None:
         return None
-    if bool(test_case.process) == bool(test_case.agent) or bool(test_case.agent) != bool(test_case.case):
-        check.error("A test starts one thing.", "Give 'process', or else 'agent' and 'case'.")
+    subjects = [test_case.process, test_case.agent, test_case.server]
+    if sum(map(bool, subjects)) != 1 or bool(test_case.agent) != bool(test_case.case):
+        check.error("A test starts one thing.", "Give 'process', or 'server', or else 'agent' and 'case'.")
+    if test_case.server and not test_case.calls:
+        check.error(
+            "A test of a tool server makes no call.", "List the agent's under 'calls', as {call: TOOL, with: {}}."
+        )
+    for name in () if test_case.server else test_case.model_fields_set & {"caller", "context", "calls"}:
+        check.at(name).error(f"'{name}' is for a test of a tool server.", "Remove it, or give 'server'.")
     if not test_case.expect.model_fields_set:
         check.at("expect").error("This test expects nothing.", "Add a path, calls, a status, an outcome or variables.")
     try:

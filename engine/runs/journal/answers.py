@@ -15,7 +15,7 @@ def approval_decided(unit: Unit, task: Task, comment: str | None) -> None:
     call = unit.get(Call, task.call_id)
     job, others = unit.get(Job, call.job_id), unit.find(Task, call_id=call.id, status=OPEN_TASK)
     if task.outcome == REJECT:
-        clause = {"clause": unit.payloads.open(task.about)["clause"]} if task.about else {}
+        clause = {name: each for name, each in (unit.payloads.open(task.about) or {}).items() if name == "clause"}
         entries.finish(unit, job, call, CallState.REJECTED, {"rejected": True, "comment": comment, **clause})
         for other in others:
             work.cancel_task(unit, other)

@@ -29,6 +29,8 @@ class Progress:
     notices: dict[str, str] = field(default_factory=dict)  # The digests of changed tools that its next turn is told of.
     judged_under: str | None = None  # The pin of the last call's tool, when the gate last judged that call.
     manifest: str | None = None  # For an Action: the digest of its Tool's entry in the Tool Worker's manifest.
+    rereads: list[str] = field(default_factory=list)  # The Calls that read again what its approved call rests on.
+    reread_for: str | None = None  # For one of those: the Job that waits for it.
 
     @property
     def cost_usd(self) -> Decimal:

@@ -7,6 +7,9 @@ from engine.protocol.wire import CallKind, CallState, Policy
 from engine.runs.models.run import Owned
 from engine.runs.models.work import Job
 
+SENT = Q(kind="TOOL_CALL", started_at__isnull=False)
+JUDGED, OBJECTED_TO = Q(verdict__isnull=False), Q(verdict__has_key="objections")
+
 
 class Call(Owned):
     """One journal entry. Its place is its identity, since models reuse their own call ids."""
@@ -43,6 +46,8 @@ class Call(Owned):
     changed_from = models.TextField(default="")  # The tool's definition when the model read it, if it differs now.
     answered_by = models.TextField(default="")  # The person who said whether an unknown write happened.
     late_result = models.BinaryField(null=True)
+    verdict = models.JSONField(null=True)  # Of the last time that it was judged. See `gate.controls.Judgement`.
+    grounds = models.BinaryField(null=True)  # The context and the caller of that verdict, and its proofs.
 
     model = models.TextField(default="")
     provider = models.TextField(default="")
@@ -64,6 +69,11 @@ class Call(Owned):
         indexes = [
             models.Index(fields=["project", "created_at"], condition=Q(kind="MODEL_CALL"), name="call_by_day"),
             models.Index(fields=["duplicate_key"], condition=~Q(duplicate_key=""), name="call_by_duplicate"),
+            models.Index(
+                fields=["run", "tool_ref", "arguments_digest", "started_at"], condition=SENT, name="call_sent"
+            ),
+            models.Index(fields=["project", "created_at"], condition=JUDGED, name="call_judged"),
+            models.Index(fields=["project", "created_at"], condition=OBJECTED_TO, name="call_objected_to"),
         ]
 
     @property

@@ -8,6 +8,7 @@ from django.db.models.functions import Cast, Right
 
 from engine.access.models import Project
 from engine.db.models import Row
+from engine.protocol.documents.kinds import SESSION
 
 
 def project_field() -> "models.ForeignKey[Project, Project]":
@@ -37,6 +38,7 @@ class Run(Row):
     definition_version = models.IntegerField()
     status = models.TextField(choices=Status, default=Status.ACTIVE)
     started_by = models.TextField()
+    starter_groups = models.JSONField(null=True)  # As they were then. Format 1 did not keep them.
     started_at = models.DateTimeField()
     ended_at = models.DateTimeField(null=True)
     parent = models.ForeignKey("self", models.DO_NOTHING, null=True, db_constraint=False, db_index=False)
@@ -78,7 +80,9 @@ class Run(Row):
             ),
             models.UniqueConstraint(
                 fields=["business_digest", "driver", "definition_key"],
-                condition=Q(business_digest__isnull=False, parent=None, status__in=HOLDS_BUSINESS_KEY),
+                # A Session's name is only its caller's, who may also use it again.
+                condition=Q(business_digest__isnull=False, parent=None, status__in=HOLDS_BUSINESS_KEY)
+                & ~Q(driver=SESSION),
                 name="one_run_per_business_key",
             ),
         ]

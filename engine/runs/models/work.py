@@ -14,6 +14,8 @@ class JobState(models.TextChoices):
     AWAITING_APPROVAL = "AWAITING_APPROVAL"
     AWAITING_CHILD = "AWAITING_CHILD"
     AWAITING_BOARD = "AWAITING_BOARD"  # In a Case: for an Action, a person, new input or a time.
+    AWAITING_TURN = "AWAITING_TURN"  # In a Session: for an earlier write.
+    AWAITING_READS = "AWAITING_READS"  # For the reads that are made again before its approved call leaves.
     FAILED = "FAILED"  # Stopped by an Incident; a retry opens it again.
     COMPLETED = "COMPLETED"
     BPMN_ERROR = "BPMN_ERROR"
@@ -28,7 +30,7 @@ class Job(Owned):
     class Kind(models.TextChoices):
         HANDLER = "HANDLER"  # Somebody's own worker does it, and it has no Calls.
         AGENT = "AGENT"  # A model loop, with a Call for each turn and each use of a tool.
-        ACTION = "ACTION"  # One Call, which the engine has written and a Tool Worker sends.
+        ACTION = "ACTION"  # One Call, which the engine has written: a Case's Action, or a relay.
 
     kind = models.TextField(choices=Kind, default=Kind.HANDLER)
     topic = models.TextField()

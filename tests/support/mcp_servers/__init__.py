@@ -27,6 +27,16 @@ def conformance():
     return _node_package("conformance", HERE / ".venv/node/bin/node")
 
 
+def frameworks_python():
+    """It has the agent frameworks of examples/gateway."""
+    return _installed(HERE / ".venv/frameworks/bin/python")
+
+
+def npm_client():
+    _installed(PACKAGES / "sdk")
+    return [shutil.which("node"), str(HERE / "npm_client.mjs")]
+
+
 def entry(command, **more):
     """A command line as an entry of an `mcpServers` file, or as a Source in a vault."""
     return {"command": command[0], "args": command[1:], **more}

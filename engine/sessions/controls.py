@@ -1,0 +1,65 @@
+"""The controls on a Session's calls (`gate.controls.Controls`): those of its tool server, and one write at a time."""
+
+from dataclasses import replace
+
+from engine import library
+from engine.gate import pins, relays, tool_servers
+from engine.gate.controls import GatedTool, Judgement, Refusal
+from engine.protocol import exact, schemas
+from engine.protocol.documents.kinds import TOOL_SERVER
+from engine.protocol.exact import Json
+from engine.protocol.wire import ToolBinding
+from engine.runs.models import Call, Job, Run
+from engine.runs.unit import Unit
+from engine.sessions import served, settling, state
+
+
+def bindings(run: Run, activity: str) -> list[ToolBinding]:
+    """The activity of a call is its tool. A listing has none, and is about them all."""
+    every = served.bindings_of(run.definition_id)
+    return [every[activity]] if activity else list(every.values())
+
+
+def tool(run: Run, call: Call) -> GatedTool:
+    return tool_servers.gated(served.bindings_of(run.definition_id)[call.activity])
+
+
+def circumstances(unit: Unit, call: Call) -> Json:
+    caller = {"name": unit.run.started_by, "groups": unit.payloads.open(call.request)["groups"]}
+    return {"context": unit.variables["context"], "caller": caller}
+
+
+def judge(unit: Unit, job: Job, call: Call) -> Judgement:
+    [binding] = bindings(unit.run, call.activity)
+    if binding.tool not in served.bindings_of(library.live_id(job.project_id, TOOL_SERVER, binding.server)):
+        return Judgement(Refusal("this tool is no longer served."))
+    if fault := _argument_fault(unit, call):
+        return Judgement(Refusal(fault))
+    judgement = tool_servers.judge(unit, call, binding, with_proofs=False)
+    # A caller never decides its own call, whatever the document allows.
+    barred = [
+        replace(each, terms=each.terms.model_copy(update={"self_approval": False})) for each in judgement.approvals
+    ]
+    return replace(judgement, approvals=barred)
+
+
+def _argument_fault(unit: Unit, call: Call) -> str | None:
+    """A server that took "5" for 5 would get a call that the clauses never saw as such."""
+    pinned, arguments = (
+        pins.pinned(call.project_id, tool(unit.run, call)),
+        unit.payloads.open(call.request)["arguments"],
+    )
+    broken = pinned and schemas.violation(pinned["inputSchema"], arguments)
+    # Models pad calls with nulls, which many servers take although their schemas do not.
+    if pinned and broken and schemas.violation(pinned["inputSchema"], exact.by_value(arguments, keep_nulls=False)):
+        return f"the arguments do not fit the tool at {broken.json_path}: {broken.message[:500]}."
+    return None
+
+
+def prepare(unit: Unit, job: Job, call: Call) -> bool:
+    if call.is_write and state.of(unit).turn not in (None, str(job.id)):
+        settling.wait_for_turn(unit, job)
+        return False
+    if call.is_write:
+        state.update(unit, turn=str(job.id))
+    return not relays.read_again_if_approved(unit, job, call)
