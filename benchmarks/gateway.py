@@ -30,6 +30,7 @@ CALLS, HELD, ORDERS = 640, 1000, 10
 IN_RANGE = {"id": "range", "text": "Only numbers from 0.", "action": "look_up", "require": "look_up(n: N), N >= 0"}
 FOR_WRITES = {"id": "writes", "action": "refund", "require": "refund(n: N), N >= 0"}
 WRITE = {"policy": "write", "idempotency": "none"}
+REVIEWER = {"name": "reviewer", "groups": ["rulith-task-user", "finance"]}
 SEEN = {
     "id": "seen",
     "text": "Only an order that was looked up.",
@@ -171,13 +172,13 @@ def long_session(endpoint: Endpoint) -> None:
 def many_held(url: str, owner: Client, endpoint: Endpoint) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (4 * HELD, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     with ExitStack() as connections, httpx.Client(base_url=url) as browser:
-        link = owner.request("POST", "/sign-in-links", {"name": "reviewer", "groups": ["finance"]})["url"]
+        link = owner.request("POST", "/sign-in-links", REVIEWER | {"name": "person"})["url"]
         browser.get(urlsplit(link).path)
         held = [connections.enter_context(closing(endpoint.connect())) for _ in range(HELD)]
         for at, connection in enumerate(held):
             endpoint.send(connection, f"held-{at}", "refund", {"n": at})
             time.sleep(0.005)  # Below the rate limit.
-        reviewer = Client(url, outside_agent.token(owner, "finance")["Authorization"].split()[1])
+        reviewer = Client(url, owner.request("POST", "/tokens", REVIEWER)["token"])
         while len(reviewer.tasks()) < HELD:
             time.sleep(1)
         times = []

@@ -16,7 +16,7 @@ from psycopg.conninfo import make_conninfo
 
 from engine.protocol import config
 from rulith import folder, roles
-from rulith.client import Client, EngineUnavailable, Refused
+from rulith.client import BadSetting, Client, EngineUnavailable, Refused
 from rulith.launcher import postgres
 
 
@@ -56,7 +56,7 @@ def running(**settings: str) -> Iterator[tuple[str, Client]]:
     command = [sys.executable, "-m", "rulith", "up", "--no-starter", "--port", str(port)]
     with data_folder(), started(command, port, {f"RULITH_{name}": value for name, value in settings.items()}):
         while True:
-            with suppress(EngineUnavailable, Refused):
+            with suppress(BadSetting, EngineUnavailable, Refused):
                 (owner := Client()).tasks()
                 break
             time.sleep(0.5)

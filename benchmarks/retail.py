@@ -65,12 +65,12 @@ def live(folder: Path) -> Iterator[exact.Json]:
     shop = RecordedShop([Tool(name=name, input_schema={"type": "object"}) for name in document["tools"]])
     with installation.running(AGENT_ALLOWED_TOOLS="shop") as (url, owner):
         outside_agent.deploy(owner, document | {"url": shop.url})
-        http = httpx.Client(base_url=f"{url}/api/v1/mcp/shop", headers=outside_agent.token(owner, "support-bots"))
+        http = httpx.Client(base_url=f"{url}/api/v1/mcp", headers=outside_agent.token(owner, "support-bots"))
         for run, calls in conversations(folder).items():
             for position, call in enumerate(calls):
                 shop.result = call.result or ""
                 headers = {"Rulith-Session": run, "Rulith-Hold": "60"}
-                answer = http.post("", **outside_agent.request(call.tool, call.arguments, headers))
+                answer = http.post("/shop", **outside_agent.request(call.tool, call.arguments, headers))
                 meta = outside_agent.result_in(answer.text)["_meta"]
                 if document["tools"][call.tool]["policy"] == "read":
                     continue

@@ -15,13 +15,25 @@ from urllib.parse import quote
 from pydantic import ConfigDict
 
 from engine.protocol import config, exact
+from engine.protocol.config import BadSetting
 from engine.protocol.errors import EngineUnavailable, InvalidDocument, Refused
 from engine.protocol.exact import Json
 from engine.protocol.wire import Message
 from rulith import address, document_files
 from workers.http import Api
 
-__all__ = ["Client", "Deployment", "Document", "EngineUnavailable", "Event", "Refused", "Run", "Task", "Wait"]
+__all__ = [
+    "BadSetting",
+    "Client",
+    "Deployment",
+    "Document",
+    "EngineUnavailable",
+    "Event",
+    "Refused",
+    "Run",
+    "Task",
+    "Wait",
+]
 
 PAGE_SIZE = 100
 
@@ -84,7 +96,7 @@ class Event(_Answer):
 
 
 class Client:
-    """Whatever is not given is found as the `rulith` command finds it.
+    """Whatever is not given is found as the `rulith` command finds it, or else `BadSetting` is raised.
 
     Every method raises `Refused` if the server says no, and `EngineUnavailable` if it does not answer.
     """

@@ -13,7 +13,7 @@ from console.canvas import canvas
 from console.pages import Request, done, page, show
 from console.paging import paged
 from engine import readers
-from engine.access.permissions import May, allowed
+from engine.access.permissions import May, allowed, authorize
 from engine.analysis import earlier_writes, saved_tests, waiting
 from engine.apl.nodes.base import Node
 from engine.apl.process import Process
@@ -51,6 +51,7 @@ def _cancel(request: Request, run_id: UUID) -> HttpResponse:
 
 
 def _close(request: Request, run_id: UUID) -> HttpResponse:
+    authorize(request.user, May.OPERATE, request.project_id)
     lifecycle.close(request.user, request.project_id, run_id)
     return done(request, "It takes no more calls, and ends once nothing is pending.")
 

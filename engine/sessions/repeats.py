@@ -60,7 +60,8 @@ def equal_call(fingerprint: str, window: timedelta, *, is_named: bool) -> Call |
         if not _stands(call) or not (is_named or Run.objects.filter(id=call.run_id, ended_at=None).exists()):
             return None
         if fetched_at:
-            return call if call.is_write and now - fetched_at < window else None
+            did_not_happen = call.answered_by and call.state == CallState.FAILED  # So it may be made again at once.
+            return call if call.is_write and not did_not_happen and now - fetched_at < window else None
         matters = call.is_write or Task.objects.filter(run=call.run_id, call_id=call.id).exists()
         return call if now - call.finished_at < (UNFETCHED_LIFETIME if matters else UNFETCHED_READ_LIFETIME) else None
     return None
