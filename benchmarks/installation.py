@@ -55,11 +55,13 @@ def running(**settings: str) -> Iterator[tuple[str, Client]]:
     port = free_port()
     command = [sys.executable, "-m", "rulith", "up", "--no-starter", "--port", str(port)]
     with data_folder(), started(command, port, {f"RULITH_{name}": value for name, value in settings.items()}):
-        while True:
+        for _ in range(120):
             with suppress(BadSetting, EngineUnavailable, Refused):
                 (owner := Client()).tasks()
                 break
             time.sleep(0.5)
+        else:
+            sys.exit("Rulith did not get ready within a minute.")
         yield f"http://127.0.0.1:{port}", owner
 
 

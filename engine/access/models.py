@@ -1,10 +1,12 @@
 from functools import cached_property
+from typing import Any
 from uuid import UUID
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 from django.db.models import Q
 
+from engine.db import prepared
 from engine.db.models import Row
 from engine.db.models import new_id as new_id  # Released migrations know it by this address.
 
@@ -55,7 +57,7 @@ class Principal(Row, AbstractBaseUser):
 
     @cached_property
     def memberships(self) -> list["Member"]:
-        return list(Member.objects.filter(Q(principal=self.id) | Q(group__in=self.groups)))
+        return _memberships(self.id, self.groups or [""])  # Never an empty list, whose type the driver could not tell.
 
 
 class Role(models.TextChoices):
@@ -122,3 +124,11 @@ class ToolCredential(Row):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_credential_per_name")]
+
+
+@prepared.query
+def _memberships(principal_id: Any, groups: Any) -> models.QuerySet[Member]:
+    among = models.Func(
+        "group", groups, template="%(expressions)s::text[])", arg_joiner=" = ANY(", output_field=models.BooleanField()
+    )
+    return Member.objects.filter(Q(principal=principal_id) | Q(among))
