@@ -9,6 +9,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.lookups import Exact
 from django.http import QueryDict
 
+from engine.protocol.documents.kinds import SESSION
 from engine.runs import starts
 from engine.runs.models import Incident, Run, Status
 from engine.runs.models.run import SHORT_ID
@@ -40,6 +41,8 @@ class Search(forms.Form):
     def __init__(self, data: QueryDict, project_id: UUID, driver: str) -> None:
         super().__init__(data, label_suffix="")
         self.project_id, self.driver = project_id, driver
+        if driver == SESSION:
+            self.fields["key"].label = "Name or id"
         stuck = Incident.objects.filter(project_id=project_id, resolved_at=None).values("run")
         self.states = {"all": Q(), "incident": Q(id__in=stuck)} | {
             each.lower(): Q(status=each) for each in Status.values

@@ -95,6 +95,10 @@ class HttpEngine:
     def step(self, lease: Lease, step: StepReport) -> Step:
         return Step.model_validate(exact.loads(self._under(lease, "steps", step.to_wire()).content))
 
+    def steps(self, lease: Lease, after: int) -> list[Step]:
+        path, query = f"/external-tasks/{lease.job_id}/steps", {"workerId": lease.worker_id, "after": after}
+        return [Step.model_validate(each) for each in self.api.json("GET", path, params=query, headers=_number(lease))]
+
     def tool_credential(self, lease: Lease, server: str, name: str | None = None) -> str:
         path = f"/external-tasks/{lease.job_id}/tool-credentials/{quote(server, safe='')}"
         query = {"workerId": lease.worker_id} | ({"credential": name} if name else {})

@@ -18,7 +18,7 @@ from engine.protocol import config
 from engine.protocol.actions import MANIFEST_DRIFT
 from engine.protocol.engine import Engine
 from engine.protocol.errors import SUSPENDED, EngineUnavailable, InvalidRequest, Refused
-from engine.protocol.wire import Fetch, LockedJob, PinnedTool, Report
+from engine.protocol.wire import CASE_TOPIC, Fetch, LockedJob, PinnedTool, Report
 from workers import executor, failures, tasks, tracing
 from workers.held import Held, LetGo
 
@@ -70,6 +70,7 @@ class Worker:
         self.engine, self.options, self.topics, self.work = engine, options, topics, work
         self.stopping = threading.Event()
         self._fetch = Fetch(worker_id=options.worker_id, topics=topics, lock_duration=options.lease_ms, tools=tools)
+        self._fetch.keeps_steps = CASE_TOPIC in topics  # A Case's lease ends at every Action.
         # A Job takes up a slot while it is in either of these. `_slots_changed` guards both.
         self._queued: dict[tuple[str, int | None], _Queued] = {}  # By Job id and lease number.
         self._running: set[Held] = set()

@@ -18,6 +18,7 @@ from engine.protocol.wire import CallState
 from engine.providers.directory import SCRIPTED
 from engine.runs.files import id_in
 from engine.runs.models import Call, JobState, Run
+from engine.runs.payloads import Payloads
 
 register = template.Library()
 register.filter("visible", exact_text.visible)
@@ -282,3 +283,8 @@ def page_address(context: template.Context, parameter: str, number: int) -> str:
     query = context["request"].GET.copy()
     query[parameter] = str(number)
     return f"?{query.urlencode()}"
+
+
+@register.filter
+def business_key(run: Run) -> str:
+    return str(Payloads(run).open(run.business_key) or "") if run.business_key else ""

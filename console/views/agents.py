@@ -5,7 +5,7 @@ from django.db.models import Count, Exists, OuterRef, Q
 from django.http import HttpResponse
 from django.urls import reverse
 
-from console import forms, reading
+from console import forms, reading, snippets
 from console.pages import Request, done, page, show
 from console.paging import count, paged
 from engine import library
@@ -26,6 +26,7 @@ _INPUT_TYPES = {"text": "string", "time": "string", "record": "object"}
 
 class SlotsForm(fields.Form):
     limit = fields.IntegerField()
+    waiting = fields.ChoiceField(choices=[("release", ""), ("keep", "")], required=False)
 
 
 @page(May.READ_DEFINITIONS)
@@ -72,7 +73,9 @@ def _open(request: Request, key: str) -> HttpResponse:
 
 
 def _set_limit(request: Request, key: str) -> HttpResponse:
-    slots.set_limit(request.user, request.project_id, key, forms.cleaned(SlotsForm(request.POST))["limit"])
+    given = forms.cleaned(SlotsForm(request.POST))
+    release = given["waiting"] == "release" if given["waiting"] else None
+    slots.set_limit(request.user, request.project_id, key, given["limit"], release)
     return done(request, "The maximum concurrency is set.")
 
 
@@ -113,7 +116,7 @@ def _show(request: Request, key: str, issued: tuple[str, str] | None) -> HttpRes
     """A new key is in this one answer, and never in a session or a redirect."""
     owner, versions = slots.agent_of(request.project_id, key), reading.versions_of(request, AGENT, key)
     live, shown = recipes.recipe(versions["latest"].id), recipes.recipe(versions["version"].id)
-    active, queued = (owner.case_set.filter(state=state) for state in (Case.State.ACTIVE, Case.State.QUEUED))
+    active, queued = slots.holding(owner), owner.case_set.filter(state=Case.State.QUEUED)
     asks_someone = Exists(Task.objects.filter(run=OuterRef("id"), status__in=OPEN_TASK)) | Exists(
         Incident.objects.filter(run=OuterRef("id"), resolved_at=None)
     )
@@ -134,6 +137,8 @@ def _show(request: Request, key: str, issued: tuple[str, str] | None) -> HttpRes
         documents=Version.objects.filter(id__in=versions["version"].frozen[CAPABILITY].values()),
         openings=[(case, _opening(request, live, case.name)) for case in live.cases.values()],
         active=active.count(),
+        is_exclusive=slots.has_exclusive_connection(owner),
+        released=count(owner.case_set.filter(state=Case.State.ACTIVE, has_released_slot=True)),
         idle=active.filter(asks_someone | Q(awaits_input=True)).count(),
         queued=count(queued),
         holding=runs.filter(id__in=active.values("id"))[:SHOWN],
@@ -142,5 +147,6 @@ def _show(request: Request, key: str, issued: tuple[str, str] | None) -> HttpRes
         sources=list(live.sources),
         unbound=sorted(live.sources.keys() - connections.bound(owner.id).keys()),
         issued=issued,
+        endpoints=[snippets.endpoint(request, "mcp-agent", key, name) for name in shown.cases],
         **versions,
     )

@@ -18,7 +18,7 @@ from engine.gate import approvals
 from engine.protocol import exact
 from engine.runs import tasks
 from engine.runs.journal.answers import APPROVE
-from engine.runs.models import OPEN_TASK, Status, Task
+from engine.runs.models import OPEN_TASK, Call, Status, Task
 from engine.runs.payloads import Payloads
 
 PAGE_SIZE = 50
@@ -121,6 +121,7 @@ def _detail(request: Request, task: Task) -> exact.Json:
     about = reading.variables(task.run) | {"approval": approval, "business_key": payloads.open(task.run.business_key)}
     about |= {} if approval else {"form": _form(request, task), "question": payloads.open(task.about)}
     said = {"comment": payloads.open(task.comment), "signed": payloads.open(task.answer)}
+    said["call"] = Call.objects.filter(id=task.call_id).first() if task.call_id and task.outcome == APPROVE else None
     return about | said | {"obstacle": tasks.obstacle(request.user, task)}
 
 

@@ -27,7 +27,7 @@ from engine.protocol.errors import InvalidRequest, NotFound
 from engine.protocol.exact import Json
 from engine.protocol.outcomes import WORK_FAILED
 from engine.providers.directory import Directory
-from engine.runs import control, tasks
+from engine.runs import control, idle, tasks
 from engine.runs.models import OPEN_TASK, Incident, Job, Run
 from engine.runs.payloads import Payloads
 from engine.sessions import lifecycle
@@ -148,7 +148,7 @@ def _of_case(request: Request, run: Run, incidents: list[Incident]) -> _OwnPart:
 
 
 def _of_session(request: Request, run: Run, incidents: list[Incident]) -> _OwnPart:
-    return _OwnPart({"is_closed": run.state.get("is_closed", True)}, {}, None)
+    return _OwnPart({"is_closed": bool(run.ended_at) or idle.is_closed(run)}, {}, None)
 
 
 _OWN_PART = {PROCESS: _of_instance, CASE: _of_case, SESSION: _of_session, LISTING: _of_session}

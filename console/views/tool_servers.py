@@ -2,15 +2,13 @@
 
 from collections import Counter
 
-from django.conf import settings
 from django.http import HttpResponse
-from django.urls import reverse
 
 from console import reading, snippets
 from console.pages import Request, page, show
 from console.paging import paged
 from engine import library
-from engine.access.models import DEFAULT_PROJECT, ToolCredential
+from engine.access.models import ToolCredential
 from engine.access.permissions import May, allowed
 from engine.analysis import verdicts
 from engine.gate.governed import check_governed
@@ -35,7 +33,7 @@ def servers(request: Request) -> HttpResponse:
 def server(request: Request, key: str) -> HttpResponse:
     history = reading.versions_of(request, TOOL_SERVER, key)
     rules = library.loaded(history["version"].id, check_governed)[1]
-    endpoint = _endpoint(request, key)
+    endpoint = snippets.endpoint(request, "mcp", key)
     may_view = allowed(request.user, May.VIEW, request.project_id)
     said = verdicts.objections(request.project_id, key) if may_view else {}
     objector = {kind: request.GET[kind] for kind in ("clause", "limit") if request.GET.get(kind)}
@@ -55,7 +53,9 @@ def server(request: Request, key: str) -> HttpResponse:
         objector=next(iter(objector.values()), ""),
         recent=paged(request, recent, VERDICTS_PER_PAGE) if may_view else None,
         endpoint=endpoint,
-        snippets=snippets.of(key, endpoint),
+        snippets=snippets.of(
+            key, endpoint, with_context=bool(rules.server.gateway and rules.server.gateway.context_from)
+        ),
         needs_names=rules.needs_named_sessions,
     )
 
@@ -65,9 +65,3 @@ def _counts(counted: Counter[tuple[str, bool]] | None) -> list[Json]:
         {"effect": effect, "observed": observed, "count": count}
         for (effect, observed), count in sorted((counted or Counter()).items())
     ]
-
-
-def _endpoint(request: Request, key: str) -> str:
-    is_default = request.project_id == DEFAULT_PROJECT
-    path = reverse("mcp", args=[key]) if is_default else reverse("project-mcp", args=[request.project_id, key])
-    return str(settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path))

@@ -13,10 +13,10 @@ from engine.protocol.exact import printable
 from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC, RELAY_TOPIC
 from engine.providers.directory import Directory
 from engine.runs import hooks, stops, workers
+from engine.runs.idle import IDLE
 from engine.runs.models import OPEN_TASK, Call, Child, Incident, Job, JobState, Run, Status, Subscription, Task, Timer
 from engine.runs.payloads import Payloads
 from engine.runs.waits import Kind, Wait
-from engine.sessions.lifecycle import IDLE
 
 
 def waits(run: Run) -> list[Wait]:

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from engine import library
 from engine.access.permissions import May, authorize
+from engine.api.case_shapes import AgentOut, BoardOut, CaseDetail, CaseOut, FactsOut, KeyOut, Opened, ProofOut
 from engine.api.instances import Reason, waiting_for, wire_status
 from engine.api.plumbing import BusinessKey, Page, actor, project, router, secret_response
 from engine.board import questions
@@ -32,6 +33,7 @@ Sources = Annotated[list[Label], Field(max_length=1000)]
 
 class Concurrency(Message):
     max_concurrency: int
+    release_while_waiting: bool | None = None  # Left as it is, if absent.
 
 
 class NewConnection(Message):
@@ -73,12 +75,13 @@ def _agent(agent: Agent) -> Json:
         "caseTypes": list(recipe.cases),
         "sources": list(recipe.sources),
         "maxConcurrency": agent.max_concurrency,
+        "releaseWhileWaiting": slots.releases_while_waiting(agent),
         "cases": dict(counts),
         "connections": [_connection(each) for each in agent.connection_set.order_by("name")],
     }
 
 
-@routes.get("/agents")
+@routes.get("/agents", response=list[AgentOut])
 def list_agents(request: HttpRequest, response: HttpResponse, page: Query[Page]) -> list[Json]:
     authorize(actor(request), May.READ_DEFINITIONS, project(request))
     return [
@@ -86,7 +89,7 @@ def list_agents(request: HttpRequest, response: HttpResponse, page: Query[Page])
     ]
 
 
-@routes.get("/agents/{key}")
+@routes.get("/agents/{key}", response=AgentOut)
 def get_agent(request: HttpRequest, key: str) -> Json:
     authorize(actor(request), May.READ_DEFINITIONS, project(request))
     return _agent(slots.agent_of(project(request), key))
@@ -94,17 +97,17 @@ def get_agent(request: HttpRequest, key: str) -> Json:
 
 @routes.put("/agents/{key}/concurrency", response={204: None})
 def set_concurrency(request: HttpRequest, key: str, body: Concurrency) -> None:
-    slots.set_limit(actor(request), project(request), key, body.max_concurrency)
+    slots.set_limit(actor(request), project(request), key, body.max_concurrency, body.release_while_waiting)
 
 
-@keys.post("/agents/{key}/connections")
+@keys.post("/agents/{key}/connections", response=KeyOut)
 def issue_connection(request: HttpRequest, key: str, body: NewConnection) -> HttpResponse:
     """The answer has its `key`, this once. Without `sources` it gets all that are not bound yet."""
     secret = connections.issue(actor(request), project(request), key, body.name, body.sources, body.exclusive)
     return secret_response({"name": body.name, "key": secret})
 
 
-@keys.post("/agents/{key}/connections/{name}/reissue")
+@keys.post("/agents/{key}/connections/{name}/reissue", response=KeyOut)
 def reissue_connection(request: HttpRequest, key: str, name: str) -> HttpResponse:
     """A new key. The old one stops working, and the next poll pins the manifest anew."""
     return secret_response({"name": name, "key": connections.reissue(actor(request), project(request), key, name)})
@@ -120,7 +123,7 @@ def revoke_connection(request: HttpRequest, key: str, name: str) -> None:
     connections.revoke(actor(request), project(request), key, name)
 
 
-@routes.post("/agents/{key}/cases/{type}")
+@routes.post("/agents/{key}/cases/{type}", response=Opened)
 def open_case(
     request: HttpRequest, key: str, type: str, given: Body[Json | None] = None, business_key: BusinessKey = None
 ) -> Json:
@@ -150,6 +153,7 @@ def _on_the_wire(case: Case) -> Json:
         "type": case.activity,
         "status": wire_status(run),
         "state": case.state,
+        "holdsSlot": case.state == Case.State.ACTIVE and not case.has_released_slot,
         "stopCode": case.stop_code or None,
         "outcome": case.outcome or None,
         "result": variables.get("result") if case.outcome else None,
@@ -163,7 +167,7 @@ def _on_the_wire(case: Case) -> Json:
     }
 
 
-@routes.get("/cases")
+@routes.get("/cases", response=list[CaseOut])
 def list_cases(
     request: HttpRequest,
     response: HttpResponse,
@@ -181,13 +185,13 @@ def list_cases(
     return [_on_the_wire(case) for case in page.of(cases.order_by("-id"), response)]
 
 
-@routes.get("/cases/{uuid:id}")
+@routes.get("/cases/{uuid:id}", response=CaseDetail)
 def get_case(request: HttpRequest, id: UUID) -> Json:
     case = _case(request, id)
     return _on_the_wire(case) | {"waitingFor": waiting_for(case.run)}
 
 
-@routes.get("/cases/{uuid:id}/board")
+@routes.get("/cases/{uuid:id}/board", response=BoardOut | FactsOut)
 def get_board(
     request: HttpRequest, id: UUID, fact: str = "", page: Annotated[int, Query(ge=0, le=100_000)] = 0
 ) -> Json:
@@ -201,7 +205,7 @@ def get_board(
     return report.summary(board, case.activity) | {"facts": [report.facts(board, name) for name in report.names(board)]}
 
 
-@routes.get("/cases/{uuid:id}/why")
+@routes.get("/cases/{uuid:id}/why", response=ProofOut)
 def why(request: HttpRequest, id: UUID, fact: str) -> Json:
     """The proof of an atom such as `due(order: "A")`, or the premise that fails."""
     return dict(questions.why(report.board_of(_case(request, id).run), fact))

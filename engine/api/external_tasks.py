@@ -126,6 +126,17 @@ def step(request: HttpRequest, id: UUID, body: StepBody) -> HttpResponse:
     return json_response(_engine(request).step(_lease(request, id, body.worker_id), body).to_wire())
 
 
+@leasing.get("/external-tasks/{uuid:id}/steps", response=list[Step])
+def earlier_steps(
+    request: HttpRequest,
+    id: UUID,
+    worker_id: Annotated[str, Query(alias="workerId")],
+    after: Annotated[int, Query(ge=0, le=1_000_000)] = 0,
+) -> HttpResponse:
+    """The steps that a fetch with `keepsSteps` has left out, apart from the first so many."""
+    return json_response([step.to_wire() for step in _engine(request).steps(_lease(request, id, worker_id), after)])
+
+
 @leasing.get("/external-tasks/{uuid:id}/tool-credentials/{server}")
 def tool_credential(
     request: HttpRequest,

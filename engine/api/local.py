@@ -71,6 +71,10 @@ class LocalEngine:
         with borrowed_connection():
             return steps.record_step(self.actor, lease, step)
 
+    def steps(self, lease: Lease, after: int) -> list[Step]:
+        with borrowed_connection(), command(self.actor, May.WORK, settle=False) as tx:
+            return claims.steps_after(*_held(tx, lease), after)
+
     def tool_credential(self, lease: Lease, server: str, name: str | None = None) -> str:
         return self.named_tool_credential(lease, server, name)[1]
 

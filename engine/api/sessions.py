@@ -6,6 +6,7 @@ from uuid import UUID
 from django.http import HttpRequest, HttpResponse
 from ninja import Query
 
+from engine import readers
 from engine.api.instances import wire_status
 from engine.api.plumbing import Page, actor, project, router
 from engine.protocol.exact import Json
@@ -41,7 +42,7 @@ def _session(session: Session) -> SessionOut:
         server=run.definition_key,
         server_version=run.definition_version,
         caller=run.started_by,
-        context=payloads.open(run.variables).get("context", {}),
+        context=readers.of(run).subject(payloads.open(run.variables)),
         status=wire_status(run),
         closed=session.address is None,
         calls=run.calls,

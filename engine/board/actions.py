@@ -123,6 +123,8 @@ def check_results(check: Checker, action: Action, program: Program) -> None:
     for rule in action.outdates:
         if declaration := _source_fact(check, rule.head, program):
             head_types(check, rule, program.declarations, given)
+            if declaration.once:
+                check.within(rule.head.at).error(f"'{rule.head.name}' is written once.", "Take it out of 'outdates'.")
             if extra := [field for field in rule.head.fields if field not in declaration.group_fields]:
                 cause = f"'outdates' names whole groups, and '{extra[0]}' is not in the 'per' of '{rule.head.name}'."
                 check.within(rule.head.at).error(cause, f"Leave out '{extra[0]}'.")
@@ -162,12 +164,13 @@ def _check_choices(check: Checker, action: Action, rule: Rule, fact: Declaration
     """A chosen filter would let the model pass part of a group off as the whole."""
     terms = [rule.head.fields[field] for field in fact.group_fields]
     is_named_by_result = bool(names_in(*terms) - {ARGS, *action.variables})
-    if is_named_by_result and set(fact.key) <= set(fact.group_fields):
-        return  # Each row is a whole group.
+    if fact.once or (is_named_by_result and set(fact.key) <= set(fact.group_fields)):
+        return  # Each row is a whole group, and no result can say that there is none.
     for name in action.spec.choose:
         chosen = f"{ARGS}.{name}" if name.isidentifier() else f"{ARGS}[{exact.readable(name)}]"
         if chosen not in map(write_term, terms):
             check.error(
                 f"The model chooses '{name}', which could hide rows of '{fact.name}'.",
-                f"Fill a 'per' field of '{fact.name}' with {chosen}, or bind '{name}' in 'args'.",
+                f"Fill a 'per' field of '{fact.name}' with {chosen}, or bind '{name}' in 'args'. "
+                "If the first one that is found is to stand for the whole Case, give the fact 'once: true'.",
             )

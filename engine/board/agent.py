@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from engine.board import memory
 from engine.board.capability import Capability
 from engine.board.clauses import check_reach, read_clauses
 from engine.board.parser import parse_conditions
@@ -14,7 +15,7 @@ from engine.board.recipe import Recipe
 from engine.board.rule_checks import check_rules, parsed
 from engine.board.shapes import VERSION
 from engine.protocol.documents.checking import Checker
-from engine.protocol.documents.governance import DOCUMENT_NAME, Clauses, DocumentName, Prose
+from engine.protocol.documents.governance import DOCUMENT_NAME, Clauses, DocumentName, Gateway, Prose
 from engine.protocol.documents.kinds import CAPABILITY
 from engine.protocol.documents.models import check_models
 from engine.protocol.documents.problems import has_errors
@@ -44,6 +45,7 @@ class AgentShape(Shape):
     limits: AgentLimits = Field(default_factory=AgentLimits)
     capabilities: Annotated[list[CapabilityKey], Field(min_length=1, max_length=20)]
     constitution: Clauses = []
+    gateway: Gateway | None = None
 
 
 @dataclass(frozen=True)
@@ -116,8 +118,11 @@ def _with_clauses(check: Checker, recipe: Recipe, spec: AgentShape) -> Recipe | 
             check.at(index, "id").error(cause, "Give this one another id.")
             return None
     clauses = read_clauses(check, spec.constitution, recipe.actions)
-    program = check_rules(check, recipe.program, list(clauses.values()))
+    declared, rules = recipe.program.declarations, list(clauses.values())
+    remembered = memory.declarations_for_a_case(rules, taken=declared)
+    program = check_rules(check, Program(declared | remembered, recipe.program.rules), rules)
     if program is None:
         return None
+    memory.check_tools(check, program, recipe.actions)
     check_reach(check, clauses, program)
     return replace(recipe, program=program, clauses=recipe.clauses | {clause.id: clause for clause in clauses})

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
-from engine.board import results
+from engine.board import memory, results
 from engine.board.capability import BY
 from engine.board.facts import Facts
 from engine.board.log import Call, Clock, Entry, Outdating, Refusal, Rejected, Result, Retraction, Snapshot, Statement
@@ -12,7 +13,7 @@ from engine.board.program import REFUSED
 from engine.board.recipe import Recipe
 from engine.board.relations import HOLE, MAX_FACTS, Declaration, Evidence, Fault, Group, matches
 from engine.board.syntax import NOW, Rule
-from engine.board.values import Incomputable, Row, conform, from_json, identity, show_atom
+from engine.board.values import Incomputable, Row, as_time, conform, from_json, identity, show_atom
 from engine.protocol.exact import Json
 from engine.protocol.suggest import did_you_mean
 
@@ -26,6 +27,7 @@ class Board:
     recipe: Recipe
     facts: Facts
     answered: frozenset[Asked] = frozenset()  # The calls whose results nothing has outdated.
+    calls: int = 0  # How many have been made.
 
     @classmethod
     def of(cls, recipe: Recipe, log: Iterable[Entry] = ()) -> "Board":
@@ -33,14 +35,14 @@ class Board:
 
     def apply(self, entries: Iterable[Entry]) -> "Board":
         """The board after all of the entries, or `Rejected`. Only what depends on them is derived again."""
-        batch = _Batch(self, set(self.answered))
+        batch = _Batch(self, set(self.answered), self.calls)
         for number, entry in enumerate(entries, 1):
             try:
                 batch.add(entry)
             except _Unfit as unfit:
                 subject = f" of '{entry.fact[:80]}'" if isinstance(entry, Statement | Retraction | Snapshot) else ""
                 raise Rejected(f"Operation {number} ({entry.kind}{subject})", *unfit.args) from None
-        return Board(self.recipe, self.facts.changed(batch.changes), frozenset(batch.answered))
+        return Board(self.recipe, self.facts.changed(batch.changes), frozenset(batch.answered), batch.calls)
 
     def key_of(self, name: str, party: str, fields: Json) -> Row:
         """The key that these fields give a fact of that party, or `Rejected`."""
@@ -66,6 +68,7 @@ class _Unfit(Exception):
 class _Batch:
     board: Board
     answered: set[Asked]
+    calls: int = 0
     changes: dict[str, Evidence] = field(default_factory=dict)
 
     def evidence(self, name: str) -> Evidence:
@@ -83,10 +86,12 @@ class _Batch:
                 self.retract(self.declaration(entry.fact, entry.party), entry.fields)
             case Result():
                 self.record(entry)
+                self.remember(entry, entry.result["text"] if entry.is_text else entry.result)
                 self.outdate(entry.call, self.board.recipe.actions[entry.call.action].outdates)
             case Outdating():  # The result that would have replaced some groups is not to be had.
                 action = self.board.recipe.actions[entry.call.action]
                 self.outdate(entry.call, (*action.outdates, *action.returns))
+                self.remember(entry, None)
             case Refusal():
                 self.state(declarations[REFUSED], entry.model_dump(exclude={"kind", "origin"}), entry.origin)
             case Clock():
@@ -110,11 +115,16 @@ class _Batch:
 
     def state(self, fact: Declaration, fields: Json, origin: str) -> None:
         row, groups = _row(fact, fields, list(fact.fields)), self.evidence(fact.name).groups
+        if fact.once and (first := groups.get(fact.group_of(row))) and first.rows[0] != row:
+            standing = show_atom(fact.name, fact.named(first.rows[0]))
+            raise _Unfit(f"it is written once, and {standing} stands", "Go on from that.")
         groups[fact.group_of(row)] = Group((row,), origin)
         _check_count(len(groups))
 
     def retract(self, fact: Declaration, fields: Json) -> None:
         key = _row(fact, fields, fact.key)
+        if fact.once:
+            raise _Unfit("it is written once, and cannot be taken back", "Go on from what it says.")
         if self.evidence(fact.name).groups.pop(key, None) is None:
             wanted = show_atom(fact.name, dict(zip(fact.key, key, strict=True)))
             raise _Unfit(f"{wanted} is not on the board", "Give the key of a fact that was stated.")
@@ -140,15 +150,28 @@ class _Batch:
         action = self.board.recipe.actions[entry.call.action]
         for name, groups in results.groups_in(self.board.recipe, action, entry).items():
             known = self.evidence(name).groups
+            if self.board.recipe.program.declarations[name].once:
+                # A lookup that finds nothing leaves it open for the next.
+                open_still = (key for key in groups if not (key in known and known[key].rows))
+                known |= {key: groups[key] for key in open_still if groups[key].rows or groups[key].gap}
+                continue
             for pattern, vague in groups.items():
                 if HOLE in pattern and action.spec.effect == "write":  # It changed something, and did not say what.
                     known |= {group: vague for group in known if matches(pattern, group)}
             known |= groups
         self.answered.add(asked(entry.call))
 
+    def remember(self, entry: Result | Outdating, result: Any) -> None:
+        self.calls += 1
+        for name, key in ((memory.EARLIER, (self.calls,)), (memory.LATEST, asked(entry.call))):
+            if memory.is_built_in(self.board.recipe.program, name):
+                made = (entry.call.action, from_json(entry.call.arguments), from_json(result))
+                row = (self.calls, *made, as_time(entry.at) if entry.at else None)
+                self.evidence(name).groups[key] = Group((row,), entry.origin)
+
     def outdate(self, call: Call, rules: Iterable[Rule]) -> None:
         recipe = self.board.recipe
-        for rule in rules:
+        for rule in (each for each in rules if not recipe.program.declarations[each.head.name].once):
             name = rule.head.name
             pattern = results.named_group(rule, recipe.program.declarations[name], results.given_by(recipe, call))
             evidence, readers = self.evidence(name), recipe.readers(name)

@@ -7,7 +7,7 @@ from engine.board.proofs import Proof, explain, lines
 from engine.board.questions import missing_in
 from engine.board.recipe import Action, Recipe, variable_field
 from engine.board.relations import HOLE
-from engine.board.values import Incomputable, Value, clipped, from_json, show_atom, to_json
+from engine.board.values import MAX_SHOWN, Incomputable, Value, clipped, from_json, show_atom, to_json
 from engine.protocol import schemas
 from engine.protocol.exact import Json
 from engine.protocol.suggest import did_you_mean
@@ -23,11 +23,15 @@ def tool_definitions(recipe: Recipe) -> list[Json]:
     return [
         {
             "name": action.name,
-            "description": f"{action.spec.description} A {action.spec.effect} of {action.spec.source}.".strip(),
+            "description": described(action, action.spec.description),
             "parameters": _schema(action, _selectors(recipe, action)),
         }
         for action in recipe.actions.values()
     ]
+
+
+def described(action: Action, description: str) -> str:
+    return f"{description} A {action.spec.effect} of {action.spec.source}.".strip()
 
 
 def _selectors(recipe: Recipe, action: Action) -> Json:
@@ -66,8 +70,8 @@ def eligible_calls(board: Board, action: str) -> tuple[list[Call], list[str]]:
     return [twins[0] for twins in candidates.values() if len(twins) == 1], faults
 
 
-def show_call(call: Call) -> str:
-    return show_atom(call.action, from_json(call.arguments))
+def show_call(call: Call, length: int = MAX_SHOWN) -> str:
+    return show_atom(call.action, from_json(call.arguments), length)
 
 
 def resolve(board: Board, action: str, proposed: Json) -> Call:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from engine.board import memory
 from engine.board.actions import check_match, check_results, check_settings, read_action
 from engine.board.clauses import check_reach, read_clauses
 from engine.board.limits import check_limits
@@ -79,9 +80,12 @@ def _check_recipe(check: Checker, shape: CapabilityShape) -> Recipe | None:
     sources = {name: SourcePolicy(**each.model_dump(exclude={"description"})) for name, each in shape.sources.items()}
     for name, spec in shape.actions.items():
         check_settings(check.at("actions", name), spec, sources)
-    program = check_rules(check, Program(declarations, {}), [*rules, *clauses.values()]) if is_readable else None
+    rules += clauses.values()
+    declarations |= memory.declarations_for_a_case(rules, taken=declarations)
+    program = check_rules(check, Program(declarations, {}), rules) if is_readable else None
     if program is None:
         return None
+    memory.check_tools(check, program, shape.actions)
     check_reach(check, clauses, program)
     for name, action in actions.items():
         check_results(check.at("actions", name), action, program)
@@ -116,13 +120,15 @@ def _declare(check: Checker, name: str, fact: FactShape, capability: CapabilityS
             remedy = did_you_mean(field, fact.fields, "Add it to 'fields'.")
             check.at(part).error(f"'{name}' has no field '{field}'.", remedy)
     key = tuple(fact.fields if fact.key is None else fact.key)
-    declaration = Declaration(name, "input", fact.fields, key, description=fact.description)
+    declaration = Declaration(name, "input", fact.fields, key, description=fact.description, once=fact.once)
     is_sourced = isinstance(fact.party, str) and fact.party in capability.sources
     if fact.per is not None and not is_sourced:
         check.at("per").error("Only a Source's fact comes in groups.", "Remove 'per'.")
     if fact.key is None and (is_sourced or isinstance(fact.party, dict)):
         remedy = "Add 'key' with the fields that tell one from another, or 'key: []' if there is only one."
         check.error(f"'{name}' needs a key, or two rows that look alike would count once.", remedy)
+    if fact.once and fact.per is not None and set(fact.per) != set(key):
+        check.at("once").error("Facts that come in groups cannot be written once.", "Remove 'per' or 'once'.")
     if is_sourced:
         return replace(declaration, party="source", source=fact.party, per=key if fact.per is None else tuple(fact.per))
     if isinstance(fact.party, dict):

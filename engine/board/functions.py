@@ -195,6 +195,7 @@ SIGNATURES: dict[str, list[Signature]] = {
     "starts_with": _test("text text", str.startswith),
     "ends_with": _test("text text", str.endswith),
     "contains": _test("text text", operator.contains) + _test("list any", operator.contains),
+    "type": _on("any", "text", lambda value: KINDS[type(value)]),
     "default": _on("any any", "any", lambda value, fallback: fallback if value is None else value),
     "number": _on("text", "number", _number) + _on("number", "number", lambda number: number),
     "time": _on("text", "time", as_time) + _on("time", "time", lambda moment: moment),

@@ -58,6 +58,8 @@ class Result(_Entry):
     call: Call
     result: Any
     truncated: bool = False
+    is_text: bool = False  # The Tool answered in plain text, which `result` holds as {"text": ...}.
+    at: str | None = None
 
 
 class Outdating(_Entry):
@@ -65,6 +67,7 @@ class Outdating(_Entry):
 
     kind: Literal["outdating"] = "outdating"
     call: Call
+    at: str | None = None
 
 
 class Refusal(_Entry):

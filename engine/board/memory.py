@@ -68,6 +68,11 @@ def declarations(rules: Sequence[Rule], taken: Collection[str]) -> dict[str, Dec
     return {each.name: each for each in offered if each.name in asked}
 
 
+def declarations_for_a_case(rules: Sequence[Rule], taken: Collection[str]) -> dict[str, Declaration]:
+    """A Case has its input in place of a context and a caller. Its board keeps these two facts itself."""
+    return declarations(rules, [*taken, CONTEXT, CALLER])
+
+
 def is_built_in(program: Program, name: str) -> bool:
     return name in program.declarations and program.declarations[name].party in ("engine", "context")
 
@@ -138,6 +143,14 @@ def recalled(facts: Facts, memory: Memory, asked: Wanted) -> Facts:
             if is_built_in(facts.program, name)
         }
     )
+
+
+def latest_in(proof: Proof) -> Iterator[str]:
+    """The origins of the `latest` facts that a proof rests on."""
+    if proof["party"] == "engine" and proof["origin"] and proof["says"].startswith(f"{LATEST}("):
+        yield proof["origin"]
+    for premise in proof["because"]:
+        yield from latest_in(premise)
 
 
 def calls_in(proof: Proof) -> Iterator[int]:

@@ -62,7 +62,9 @@ def missing_in(board: Board, gaps: Iterable[Gap]) -> list[Missing]:
     for name, values in (gap for gap in gaps if isinstance(gap, Unread)):
         fact, readers = board.recipe.program.declarations[name], board.recipe.readers(name)
         group = dict(zip(fact.group_fields, values, strict=True))
-        remedy = f"call {' or '.join(readers)}" if readers else "no Action reads it"
+        writers = board.recipe.returning(name, "write")
+        remedy = f"it comes back from {' or '.join(writers)}" if writers else "no Action reads it"
+        remedy = f"call {' or '.join(readers)}" if readers else remedy
         remedy = f"ask {' or '.join(fact.asked_of)}" if fact.asked_of else remedy
         text = "now: give the time" if name == NOW else f"{show_atom(name, group)}: {remedy}"
         missing.append(Missing(name, {k: plain(v) for k, v in group.items()}, readers, list(fact.asked_of), text))

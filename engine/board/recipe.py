@@ -54,8 +54,11 @@ class Recipe:
     limits: dict[str, Limit] = field(default_factory=dict)
 
     def readers(self, fact: str) -> list[str]:
-        reads = (action for action in self.actions.values() if action.spec.effect == "read")
-        return [action.name for action in reads if any(rule.head.name == fact for rule in action.returns)]
+        return self.returning(fact, "read")
+
+    def returning(self, fact: str, effect: str) -> list[str]:
+        actions = (action for action in self.actions.values() if action.spec.effect == effect)
+        return [action.name for action in actions if any(rule.head.name == fact for rule in action.returns)]
 
 
 def call_fact(action: str) -> str:

@@ -70,6 +70,7 @@ class Declaration:
     source: str = ""
     asked_of: tuple[str, ...] = ()  # The groups whose members may state a person's fact.
     description: str = ""
+    once: bool = False  # The first fact with a key stands for the life of the Case.
 
     def columns(self, names: Sequence[str]) -> Columns:
         return tuple(map(list(self.fields).index, names))

@@ -150,7 +150,11 @@ def _facts(search: Search, stage: Stage, doubt: Doubt) -> Rows:
 def _not_given(atom: Atom, declaration: Declaration, context: Relation) -> Gaps:
     """The context is one fact, with a hole for each value that was not given. An atom that asks for one is unknown."""
     given = {name for row in context.rows for name in declaration.named(row)}
-    return tuple(Fault("the context", f"'{name}' is not given") for name in atom.fields if name not in given)
+    return tuple(
+        Fault("the context", f"'{name}' is not given (see Rulith-Context, or the node's context)")
+        for name in atom.fields
+        if name not in given
+    )
 
 
 def _in_doubt(doubt: Doubt, gaps: Gaps, match: Match) -> Sequence[Row]:

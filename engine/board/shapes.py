@@ -52,6 +52,7 @@ class FactShape(Shape):
     fields: Annotated[dict[Identifier, FieldType], Field(max_length=100)] = {}
     key: Names | None = None
     per: Names | None = None
+    once: bool = False
     description: Prose = ""
 
 
@@ -68,6 +69,7 @@ class ActionShape(Shape):
     choose: Annotated[dict[ArgumentName, Json], Field(max_length=100)] = {}
     required: Annotated[list[ArgumentName], BeforeValidator(listed), Field(max_length=100)] = []
     returns: RuleText = ""
+    show_result: bool = False
     trusts: Names = []
     once_per: Names | None = None
     match: Match = "exact"

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from engine.board import memory
 from engine.board.board import Board
-from engine.board.calls import bound_arguments
+from engine.board.calls import bound_arguments, explain_call
 from engine.board.facts import Facts
-from engine.board.log import Call
+from engine.board.log import Call, Refusal
 from engine.board.proofs import Proof, Truth, explain, lines
 from engine.board.questions import Missing, missing_in
-from engine.board.recipe import call_fact
+from engine.board.recipe import Clause, call_fact
 from engine.board.relations import Evidence, Fault, Group
 from engine.board.syntax import NOW
 from engine.board.values import from_json, show_atom, to_json
@@ -75,7 +76,7 @@ def judge(board: Board, call: Call) -> Verdict:
         missing_in(board, gaps),
         [str(gap) for gap in gaps if isinstance(gap, Fault)],
         _claims(facts, when),
-        _reads(facts, [*when, *names]),
+        sorted({*_reads(facts, [*when, *names]), *_remembered(board, call, rulings)}),
         next((to_json(row[0]) for row in facts[NOW].rows), None),
         [each for each in observed if each.truth != "true"],
     )
@@ -90,6 +91,10 @@ def objections(verdicts: Iterable[Verdict]) -> list[Json]:
         for ruling in rulings
     }
     return [{"clause": clause, "effect": effect, "observed": is_observed} for clause, effect, is_observed in found]
+
+
+def refusals(origin: str, call: Call, denying: Iterable[Clause]) -> list[Refusal]:
+    return [Refusal(origin=origin, action=call.action, clause=each.id, reason=each.text) for each in denying]
 
 
 def _decide(rulings: list[Ruling]) -> tuple[Decision, list[Ruling]]:
@@ -114,6 +119,13 @@ def _with_call(board: Board, call: Call, names: list[str]) -> Facts:
     return board.facts.changed({fact.name: Evidence({(): Group([tuple(arguments.values())], "")})})
 
 
+def _remembered(board: Board, call: Call, rulings: list[Ruling]) -> list[str]:
+    if call.action not in board.recipe.actions or not memory.is_built_in(board.recipe.program, memory.LATEST):
+        return []
+    shown = [explain_call(board, call), *(each.proof for each in rulings)]
+    return [origin for proof in shown for origin in memory.latest_in(proof)]
+
+
 def _claims(facts: Facts, names: list[str]) -> list[str]:
     claims = (facts.program.declarations[each] for name in names for each in facts.program.reached(name, "agent"))
     return [show_atom(claim.name, claim.named(row)) for claim in claims for row in facts[claim.name].rows]
@@ -121,5 +133,6 @@ def _claims(facts: Facts, names: list[str]) -> list[str]:
 
 def _reads(facts: Facts, names: list[str]) -> list[str]:
     consulted = {each for name in names for relation in facts.below(name).values() for each in relation.consulted}
-    sourced = (each for each in consulted if facts.program.declarations[each.fact].party == "source")
+    declared = facts.program.declarations  # Reading a fact again that is written once could change nothing.
+    sourced = (each for each in consulted if declared[each.fact].party == "source" and not declared[each.fact].once)
     return sorted({group.origin for each in sourced if (group := facts.evidence(each.fact).get(each.group))})

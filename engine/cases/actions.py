@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from engine.board import calls, log, proofs, verdicts
+from engine.board import calls, log, proofs, verdicts, view
 from engine.board.board import Board
 from engine.board.values import clipped
 from engine.cases import boards, connections
@@ -22,7 +22,10 @@ from engine.runs.models import Call, Job, JobState
 from engine.runs.unit import Unit
 
 ATTEMPTS, BACKOFF_MS = 3, 1000
-ASKED, READ = "asked", "read"  # The keys of a Job that the model proposed, and of one that the engine started.
+ASKED, READ = (
+    "asked",
+    "read",
+)  # How the key of a Job that the model proposed begins, and that of one that the engine started.
 READ_FAILED = "READ_FAILED"
 MAX_READS, READS_AT_ONCE = 1000, 20
 
@@ -62,18 +65,16 @@ def _stated(proof: proofs.Proof) -> Iterator[str]:
         yield from _stated(premise)
 
 
-def propose(unit: Unit, action: str, arguments: Json) -> Answer:
-    """The model's call of an Action. If a Job is opened, its result will replace this reply."""
+def propose(unit: Unit, call: log.Call, key: str = ASKED) -> Call | Answer:
+    """The model's call of an Action."""
     board = boards.current(unit)
-    call = calls.resolve(board, action, arguments)
     verdict = verdicts.judge(board, call)
     if verdict.decision == "evidence_missing":  # There is no verdict to record yet, only something to look up first.
         return Answer(clipped(verdict.objection(), MAX_TOLD), REFUSED)
-    open_job(unit, ASKED, call, {"now": verdict.now, "decision": decision(board, call, verdict)})
-    return Answer("")
+    return open_job(unit, key, call, {"now": verdict.now, "decision": decision(board, call, verdict)})
 
 
-def open_job(unit: Unit, key: str, wanted: log.Call, judged: Json) -> None:
+def open_job(unit: Unit, key: str, wanted: log.Call, judged: Json) -> Call:
     case, spec = boards.case_of(unit), boards.current(unit).recipe.actions[wanted.action].spec
     if spec.source not in case.bindings:
         case.bindings = connections.bound(case.agent_id) | case.bindings
@@ -93,6 +94,7 @@ def open_job(unit: Unit, key: str, wanted: log.Call, judged: Json) -> None:
     key_window = spec.idempotency_window if spec.idempotency == "key" else None
     call = pipeline.propose(unit, job, step, tool_ref=spec.tool, policy=spec.effect, key_window=key_window)
     pipeline.screen(unit, job, call)
+    return call
 
 
 def start_reads(unit: Unit, pending: list[Job]) -> bool:
@@ -110,43 +112,61 @@ def start_reads(unit: Unit, pending: list[Job]) -> bool:
 
 
 def outdate(unit: Unit, call: Call) -> None:
-    boards.append(unit, [log.Outdating(origin=str(call.id), call=board_call(unit, call))])
+    boards.append(unit, [log.Outdating(origin=str(call.id), call=board_call(unit, call), at=unit.now.isoformat())])
 
 
-def take_result(unit: Unit, job: Job, call: Call) -> Answer:
+def _said(result: Json) -> str:
+    """What the engine or the Worker says in place of a result."""
+    return clipped(exact.printable(result.get("error") or result.get("content") or ""), MAX_TOLD)
+
+
+def take_result(unit: Unit, job: Job, call: Call) -> None:
     """Put a finished call on the board, and end its Job."""
     ending.retire(unit, job, JobState.COMPLETED)
     result, origin = unit.payloads.open(call.result) or {}, str(call.id)
-    said = clipped(exact.printable(result.get("error") or result.get("content") or ""), MAX_TOLD)
     if call.state == CallState.REJECTED:
         refusal = log.Refusal(origin=origin, action=call.activity, clause=result["clause"], reason=result["comment"])
         boards.append(unit, [refusal])
+    elif call.error_type == DENIED:
+        clauses, ids = boards.current(unit).recipe.clauses, unit.payloads.open(call.request)["decision"]["clauses"]
+        boards.append(unit, verdicts.refusals(origin, board_call(unit, call), [clauses[id] for id in ids]))
+    elif call.error_type == LIMIT_REACHED:
+        boards.append(unit, [log.Refusal(origin=origin, action=call.activity, clause=None, reason=_said(result))])
+    elif call.state == CallState.COMPLETED and not _said(result):
+        boards.append(unit, [_as_entry(unit, call, result)])
+    else:
+        if call.state == CallState.COMPLETED or call.error_type == once.ALREADY_DONE:
+            outdate(unit, call)
+        if job.key == READ:
+            message = f"The read '{call.activity}' failed. {_said(result)} Put that right, and retry."
+            work.open_incident(unit, str(job.id), job.activity, READ_FAILED, message, code=call.tool_ref)
+
+
+def _as_entry(unit: Unit, call: Call, result: Json) -> log.Result:
+    moment = call.finished_at if call.is_write else call.started_at  # As for a tool server's `earlier`.
+    return log.Result(
+        origin=str(call.id),
+        call=board_call(unit, call),
+        result=result.get("result"),
+        truncated=bool(result.get("truncated")),
+        is_text=bool(result.get("isText")),
+        at=(moment or unit.now).isoformat(),
+    )
+
+
+def answer_to(unit: Unit, call: Call) -> Answer:
+    """What the model is told of a finished call, beside the changes on the board."""
+    result = unit.payloads.open(call.result) or {}
+    said = _said(result)
+    if call.state == CallState.REJECTED:
         return Answer(f"A person rejected this call, so it was not made. They said: {result['comment']}", DENIED)
-    if call.error_type == DENIED:
-        denying = [
-            boards.current(unit).recipe.clauses[id] for id in unit.payloads.open(call.request)["decision"]["clauses"]
-        ]
-        boards.append(
-            unit,
-            [log.Refusal(origin=origin, action=call.activity, clause=each.id, reason=each.text) for each in denying],
-        )
-        return Answer(said, DENIED)
-    if call.error_type == LIMIT_REACHED:
-        boards.append(unit, [log.Refusal(origin=origin, action=call.activity, clause=None, reason=said)])
-        return Answer(said, DENIED)
-    if call.state == CallState.COMPLETED and not said:
-        cut = bool(result.get("truncated"))
-        boards.append(
-            unit, [log.Result(origin=origin, call=board_call(unit, call), result=result.get("result"), truncated=cut)]
-        )
-        notes = clipped(exact.printable("\n".join(result.get("notes") or [])), MAX_TOLD)
-        return Answer(f"Done.\n{notes}".rstrip(), images=result.get("images") or [])
-    if call.state == CallState.COMPLETED or call.error_type == once.ALREADY_DONE:
-        outdate(unit, call)
-    if job.key == READ:
-        message = f"The read '{call.activity}' failed. {said} Put that right, and retry."
-        work.open_incident(unit, str(job.id), job.activity, READ_FAILED, message, code=call.tool_ref)
-    return Answer(f"Done. {said}") if call.state == CallState.COMPLETED else Answer(said or "It failed.", REFUSED)
+    if call.state != CallState.COMPLETED:
+        return Answer(said or "It failed.", DENIED if call.error_type in (DENIED, LIMIT_REACHED) else REFUSED)
+    if said:
+        return Answer(f"Done. {said}")
+    notes = clipped(exact.printable("\n".join(result.get("notes") or [])), MAX_TOLD)
+    lines = ["Done.", *view.of_result(boards.current(unit), _as_entry(unit, call, result)), notes]
+    return Answer("\n".join(lines).rstrip(), images=result.get("images") or [])
 
 
 def call_with(unit: Unit, origin: str) -> Call:

@@ -11,7 +11,7 @@ from engine.forms import answers
 from engine.protocol.errors import FormInvalid
 from engine.protocol.exact import Json
 from engine.runs import work
-from engine.runs.models import Task
+from engine.runs.models import OPEN_TASK, Task
 from engine.runs.unit import Unit
 
 KEY = "ask"
@@ -24,6 +24,8 @@ def ask(unit: Unit, name: str, about: Json) -> None:
     fact = board.recipe.program.declarations[name]
     if board.facts.evidence(name).get(key):
         raise log.Rejected("The question", "a person has answered it already", "Go on from that answer.")
+    if unit.find(Task, key=KEY, status=OPEN_TASK):  # Only an outside model gets this far.
+        raise log.Rejected("The question", "another one is still open", "Wait for its answer.")
     question = {"question": fact.description, "about": {field: about.get(field) for field in fact.key}}
     title = name.replace("_", " ").capitalize()
     work.open_task(unit, KEY, name, title, list(fact.asked_of), None, about=unit.payloads.seal(question))

@@ -1,6 +1,7 @@
 """A Case's board. Only its log is stored; each process keeps the boards that it has lately worked out."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
@@ -8,7 +9,7 @@ from engine.board.board import Board
 from engine.board.log import Entry, Rejected, Result, Retraction, Statement, read_entry
 from engine.cases import recipes
 from engine.cases.models import Case, LogEntry
-from engine.runs.caches import RunCache
+from engine.protocol.caches import RunCache
 from engine.runs.models import Call
 from engine.runs.unit import Unit
 
@@ -23,6 +24,7 @@ class _Cached(NamedTuple):
 
 
 _cache = RunCache[_Cached](CACHED_BOARDS)
+_seen = RunCache[_Cached](CACHED_BOARDS)  # As each Case's model was last shown it.
 
 
 def case_of(unit: Unit) -> Case:
@@ -32,17 +34,32 @@ def case_of(unit: Unit) -> Case:
 def current(unit: Unit) -> Board:
     """The Case's board at the command's time. It is cached, so that the next command reuses its derived facts."""
     case, cached = case_of(unit), _cache.get(unit.run.id)
-    if cached and cached.head == case.head:
-        board = cached.board
-    else:
-        first = cached.revision if cached and cached.revision < case.revision else 0
-        rows = _rows(unit, first, case.revision)
-        if cached and first and rows[0].id == cached.head:
-            board = cached.board.apply(_entries(unit, rows[1:]))
-        else:
-            board = Board.of(recipes.recipe(unit.run.definition_id), _entries(unit, _rows(unit, 0, case.revision)))
-    moment = unit.run.ended_at or unit.now
-    return _keep(case, board if (moment,) in board.facts["now"].rows else board.at(moment))
+    board = cached.board if cached and cached.head == case.head else _brought_to(unit, cached, case.revision)
+    return _keep(case, _at(board, unit.run.ended_at or unit.now))
+
+
+def last_seen(unit: Unit) -> Board:
+    case = case_of(unit)
+    return _at(_brought_to(unit, _seen.get(case.id), case.seen), case.seen_at or unit.now)
+
+
+def note_seen(unit: Unit) -> None:
+    case = case_of(unit)
+    case.seen, case.seen_at = case.revision, unit.now
+    _seen.put(case.id, case.id, _Cached(case.revision, case.head, current(unit)))
+
+
+def _at(board: Board, moment: datetime) -> Board:
+    return board if (moment,) in board.facts["now"].rows else board.at(moment)
+
+
+def _brought_to(unit: Unit, cached: _Cached | None, revision: int) -> Board:
+    """Only the entries that a cached board lacks are applied, so another process's work costs what it added."""
+    if cached and 0 < cached.revision <= revision:
+        rows = _rows(unit, cached.revision, revision)
+        if rows[0].id == cached.head:
+            return cached.board.apply(_entries(unit, rows[1:]))
+    return Board.of(recipes.recipe(unit.run.definition_id), _entries(unit, _rows(unit, 0, revision)))
 
 
 def log_of(unit: Unit) -> list[Entry]:
@@ -50,7 +67,7 @@ def log_of(unit: Unit) -> list[Entry]:
 
 
 def _rows(unit: Unit, first: int, last: int) -> list[LogEntry]:
-    wanted = {"number": list(range(first, last + 1))} if 0 < last - first < 100 else {}
+    wanted = {"number": list(range(first, last + 1))} if last - first < 100 else {}
     return sorted(
         (row for row in unit.find(LogEntry, **wanted) if first <= row.number <= last), key=lambda row: row.number
     )

@@ -31,7 +31,8 @@ def add_input(actor: Principal, project_id: UUID, run_id: UUID, stated: Json | N
         entries = boards.batch(stated, retracted, "input", f"added by {actor.name}")
         boards.append(unit, entries)
         unit.record("CASE_INPUT_ADDED", count=len(entries))
-        boards.case_of(unit).awaits_input = False
+        case = boards.case_of(unit)
+        case.awaits_input, case.has_unread_input = False, True
         ending.withdraw(unit, key=operations.WAITING)
 
 

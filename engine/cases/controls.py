@@ -6,7 +6,7 @@ from engine.board.board import Board
 from engine.cases import actions, boards, connections, recipes
 from engine.cases.models import Case, Connection
 from engine.gate import approvals
-from engine.gate.controls import DENIED, GatedTool, Judgement, Refusal, required_by_clauses
+from engine.gate.controls import DENIED, GatedTool, Judgement, Refusal, not_by_the_caller, required_by_clauses
 from engine.protocol import exact
 from engine.protocol.actions import ActionRequest, SignedApproval
 from engine.protocol.documents.governance import Limit
@@ -14,7 +14,7 @@ from engine.protocol.documents.kinds import AGENT
 from engine.protocol.wire import CallState, ToolBinding
 from engine.runs import work
 from engine.runs.journal import entries, outcomes, progress
-from engine.runs.models import Call, Job, JobState, Run, Task
+from engine.runs.models import UNFINISHED_JOB, Call, Job, JobState, Run, Task
 from engine.runs.unit import Unit
 
 VOID = "its approval is void, because {}. Look at the board, and propose it again if it is still right."
@@ -33,7 +33,7 @@ def judge(unit: Unit, job: Job, call: Call) -> Judgement:
     spec, required = board.recipe.actions[proposed.action].spec, []
     verdict = verdicts.judge(board, proposed)
 
-    if job.key == actions.ASKED:  # The engine starts a read by itself only where no clause objects.
+    if job.key != actions.READ:  # The engine starts a read by itself only where no clause objects.
         objections = verdicts.objections([verdict])
         if change := _change_since_proposal(unit, board, call, verdict):
             return Judgement(Refusal(VOID.format(change) if call.state == CallState.APPROVED else f"{change}."))
@@ -42,6 +42,7 @@ def judge(unit: Unit, job: Job, call: Call) -> Judgement:
             return Judgement(refusal, objections=objections)
         when = calls.explain_call(board, proposed)
         required = required_by_clauses(proposed.action, board.recipe, verdict, when=when, claims=verdict.claims)
+        required = not_by_the_caller(required) if boards.case_of(unit).is_outside else required
     else:
         objections = [each for each in verdicts.objections([verdict]) if each["observed"]]
 
@@ -92,9 +93,11 @@ def limits_in_force(run: Run, action: str) -> list[Limit]:
 def prepare(unit: Unit, job: Job, call: Call) -> bool:
     connection = connections.of_topic(job.topic)
     assert connection is not None
-    if connection.pinned is None:  # It was reissued after this poll began.
+    is_reissued = connection.pinned is None  # Since this poll began.
+    if is_reissued or (call.is_write and _is_behind_a_write(unit, call)):
         work.retry_later(unit, job)
         return False
+    assert connection.pinned is not None
     digest = connection.pinned.get(call.tool_ref, {}).get("digest")
     changed, approved = progress.of(job).manifest not in (None, digest), call.state == CallState.APPROVED
     if why := outcomes.why_not_resend(unit, call, tool_changed=changed):
@@ -111,6 +114,16 @@ def prepare(unit: Unit, job: Job, call: Call) -> bool:
         return True
     work.park(job, JobState.AWAITING_BOARD)
     return False
+
+
+def _is_behind_a_write(unit: Unit, call: Call) -> bool:
+    """An outside model may have several writes pending. Each must be judged on a board that has the one before it."""
+    if call.started_at or not boards.case_of(unit).is_outside:
+        return False
+    others = [
+        (job, actions.call_of(unit, job)) for job in unit.find(Job, state=UNFINISHED_JOB) if job.id != call.job_id
+    ]
+    return any(each.is_write and (each.started_at or job.state == JobState.LOCKED) for job, each in others)
 
 
 def _start_reads_again(unit: Unit, job: Job, call: Call) -> bool:

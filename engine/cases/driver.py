@@ -1,8 +1,9 @@
 """Joins a board to the kernel (`runs.hooks.Driver`)."""
 
+from engine.board import view
 from engine.board.board import Board
 from engine.board.log import Rejected
-from engine.cases import actions, asking, boards, connections, controls, operations, recipes, slots, toolbox
+from engine.cases import actions, asking, boards, connections, controls, operations, outside, recipes, slots, toolbox
 from engine.cases.actions import REFUSED, Answer
 from engine.cases.models import Case
 from engine.cases.operations import CASE_STOPPED, Ending
@@ -14,7 +15,7 @@ from engine.protocol.outcomes import Decided, Failed, Outcome, OutputVerdict, Re
 from engine.protocol.suggest import did_you_mean
 from engine.protocol.wire import AgentWork, ResolvedFile
 from engine.providers.directory import Directory
-from engine.runs import ending, starts
+from engine.runs import ending, idle, starts
 from engine.runs.journal import progress
 from engine.runs.models import UNFINISHED_JOB, Incident, Job, Run
 from engine.runs.unit import Command, Unit
@@ -28,7 +29,7 @@ allows, sweep, take_answer = slots.allows, slots.sweep, asking.take_answer
 def begin(tx: Command, run: Run, request: Json, business_key: str | None = None) -> None:
     """`request` has the case `type` and the `input`.
 
-    A `case` node adds the `facts` that it wants, and its `catches`.
+    A `case` node adds the `facts` that it wants, and its `catches`. The gateway adds `outside`.
     """
     (version, agent), recipe, name = (
         recipes.loaded(run.definition_id),
@@ -51,7 +52,8 @@ def begin(tx: Command, run: Run, request: Json, business_key: str | None = None)
         raise InvalidRequest(
             f"The input does not fit '{opens}': {refusal.details['cause']}. {refusal.details['repair']}"
         ) from None
-    Directory().require_provider(agent.spec.model, f"the Agent '{version.key}'")
+    if not request.get("outside"):
+        Directory().require_provider(agent.spec.model, f"the Agent '{version.key}'")
     owner = slots.agent_of(run.project_id, version.key)
     run.driver, run.definition_key, run.definition_version = NAME, f"{version.key}/{name}", version.version
     run.definition_name = f"{version.key}: {name.replace('_', ' ')}"
@@ -67,6 +69,7 @@ def begin(tx: Command, run: Run, request: Json, business_key: str | None = None)
         queued_at=unit.now,
         bindings=connections.bound(owner.id),
         caller=caller,
+        is_outside=bool(request.get("outside")),
     )
     unit.record("PROCESS_STARTED", version=version.version)
     slots.move(unit, Case.State.QUEUED)
@@ -86,11 +89,15 @@ def job_variables(unit: Unit, job: Job) -> Json:
         return controls.request_for(unit, job, actions.call_of(unit, job)).to_wire()
     if progress.of(job).turns:  # The first turn has recorded the opening message, and the worker replays it.
         return {}
-    lines = [f"The time is {unit.now:%Y-%m-%dT%H:%M:%SZ}.", operations.shown(unit)]
+    board, last = boards.current(unit), progress.last_call(unit, job)
+    if last is None or last.finished:  # An interrupted first turn is asked again as it was, without this.
+        boards.note_seen(unit)
+    # What differs from Case to Case comes last, since providers cache a prompt by its start.
+    lines = [view.view(board, boards.case_of(unit).activity), f"The time is {unit.now:%Y-%m-%dT%H:%M:%SZ}."]
     for stop in unit.find(Incident, type=CASE_STOPPED)[-1:]:
         note = unit.payloads.open(stop.note) or "nothing"
         lines.append(f"An earlier try stopped with {stop.code}. An operator has resumed it, and says: {note}")
-    return {"board": "\n".join(lines)}
+    return {"board": "\n".join(lines), "descriptions": toolbox.borrowed_descriptions(unit.run.definition_id)}
 
 
 def judge(unit: Unit, job: Job, variables: Json) -> OutputVerdict:
@@ -110,6 +117,8 @@ def resume(unit: Unit, key: str, outcome: Outcome) -> bool:
             return False
         case Decided(answer):
             asking.answered(unit, answer)
+        case TimerFired() if key == idle.IDLE:
+            idle.close_if_idle(unit, has_pending=outside.has_pending(unit))
         case TimerFired():
             boards.case_of(unit).awaits_input = False
         case Retried(operations.CASE_STOPPED):

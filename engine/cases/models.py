@@ -13,6 +13,8 @@ class Agent(Row):
     project = models.ForeignKey(Project, models.CASCADE, db_index=False)
     key = models.TextField()
     max_concurrency = models.IntegerField(default=4)
+    # Whether a Case that waits gives its slot up. An exclusive Connection overrides this.
+    release_while_waiting = models.BooleanField(default=False)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "key"], name="one_agent_per_key")]
@@ -46,7 +48,7 @@ class Case(Owned):
 
     class State(models.TextChoices):
         QUEUED = "QUEUED"
-        ACTIVE = "ACTIVE"  # It holds a slot.
+        ACTIVE = "ACTIVE"  # It holds a slot, unless it `has_released_slot`.
         PAUSED = "PAUSED"
         STOPPED = "STOPPED"
         ENDED = "ENDED"
@@ -62,6 +64,11 @@ class Case(Owned):
     revision = models.IntegerField(default=0)  # How many entries its log has.
     head = models.UUIDField(null=True)  # The id of the log's last entry.
     seen = models.IntegerField(default=0)  # The revision that the model was last shown.
+    seen_at = models.DateTimeField(null=True)
+    # Set until a turn begins that has the input in its prompt. Being in an answer of the same turn is not enough.
+    has_unread_input = models.BooleanField(default=False)
+    has_released_slot = models.BooleanField(default=False)
+    is_outside = models.BooleanField(default=False)  # Its model calls through the gateway.
     reads = models.IntegerField(default=0)  # How many `auto` reads the engine has started.
     # The answer that the model will get, once the reads and Actions under way have ended.
     reply = models.BinaryField(null=True)

@@ -1,9 +1,10 @@
 """What the model may do, and the two ways in which its work ends: acceptance, and a stop."""
 
+from collections.abc import Collection
 from datetime import timedelta
 from typing import Any
 
-from engine.board import proofs, questions, view
+from engine.board import calls, proofs, questions, view
 from engine.board.log import Clock, Rejected
 from engine.board.program import REFUSED as REFUSED_FACT
 from engine.board.values import Incomputable, as_time, clipped, to_json
@@ -14,8 +15,8 @@ from engine.gate.controls import DENIED
 from engine.protocol import exact, schemas
 from engine.protocol.exact import Json
 from engine.protocol.wire import FINISH
-from engine.runs import ending, work
-from engine.runs.models import Call, Status, Timer
+from engine.runs import ending, idle, work
+from engine.runs.models import Status, Timer
 from engine.runs.unit import Unit
 
 CASE_STOPPED = "CASE_STOPPED"
@@ -33,11 +34,11 @@ class Ending(Exception):
         self.code, self.why = code, why
 
 
-def perform(unit: Unit, call: Call) -> Answer:
-    request, origin = unit.payloads.open(call.request), str(call.id)
+def perform(unit: Unit, name: str, request: Any, origin: str) -> Answer:
+    """If this opens an Action's Job, its result will replace the answer."""
     try:
-        arguments = _arguments(unit, call.tool_ref, request)
-        match call.tool_ref:
+        arguments = _arguments(unit, name, request)
+        match name:
             case toolbox.VIEW:
                 return Answer(shown(unit, arguments.get("topic", ""), arguments.get("page", 1)))
             case toolbox.STATE:
@@ -47,13 +48,21 @@ def perform(unit: Unit, call: Call) -> Answer:
                 return Answer(_tree(questions.why(boards.current(unit), arguments["fact"])))
             case toolbox.ASK:
                 asking.ask(unit, arguments["fact"], arguments.get("about", {}))
-                return Answer("A person has answered.")
+                is_outside = boards.case_of(unit).is_outside  # Ours gets this only once the person has answered.
+                return Answer(
+                    "A person is asked. Their answer will appear on the board."
+                    if is_outside
+                    else "A person has answered."
+                )
             case toolbox.WAIT:
                 return _wait(unit, arguments.get("until"))
             case toolbox.STOP:
                 denied = bool(boards.current(unit).facts[REFUSED_FACT].rows)
                 raise Ending(DENIED if denied else GAVE_UP, f"The agent says: {arguments['reason'][:2000]}")
-        return _finish(unit) if call.tool_ref == FINISH else actions.propose(unit, call.tool_ref, arguments)
+        if name == FINISH:
+            return _finish(unit)
+        proposed = actions.propose(unit, calls.resolve(boards.current(unit), name, arguments))
+        return proposed if isinstance(proposed, Answer) else Answer("")
     except Rejected as refusal:
         return Answer(clipped(refusal.message, view.MAX_PAGE), REFUSED)
 
@@ -80,9 +89,20 @@ def _arguments(unit: Unit, name: str, request: Any) -> Json:
 
 
 def shown(unit: Unit, topic: str = "", page: int = 1) -> str:
+    text = view.view(boards.current(unit), boards.case_of(unit).activity, topic, int(page))
+    if not topic:
+        boards.note_seen(unit)
+    return text
+
+
+def news(unit: Unit, repeat: Collection[str] = ()) -> str:
+    """What has changed since the model was last told. The first time, that is the whole board."""
     case = boards.case_of(unit)
-    case.seen = case.seen if topic else case.revision
-    return view.view(boards.current(unit), case.activity, topic, int(page))
+    if not case.seen:
+        return shown(unit)
+    text = view.changes(boards.last_seen(unit), boards.current(unit), case.activity, repeat=repeat)
+    boards.note_seen(unit)
+    return text
 
 
 def _tree(*found: proofs.Proof) -> str:
@@ -97,7 +117,7 @@ def _wait(unit: Unit, until: str | None) -> Answer:
         raise Rejected("The wait", str(cause), "Or leave 'until' out.") from None
     if due_at and not unit.now < due_at <= unit.now + LONGEST_WAIT:
         raise Rejected("The wait", "that time is past, or over a year away", "Give one in the coming year.")
-    if case.seen == case.revision:
+    if case.seen == case.revision and not case.has_unread_input:
         case.awaits_input = True
         unit.record("CASE_WAITING")
         if due_at:
@@ -106,14 +126,20 @@ def _wait(unit: Unit, until: str | None) -> Answer:
 
 
 def _finish(unit: Unit) -> Answer:
-    case, board = boards.case_of(unit), boards.current(unit)
-    if case.seen != case.revision:
+    case = boards.case_of(unit)
+    if case.seen != case.revision or (case.has_unread_input and not case.is_outside):
         return Answer("The board has changed since you saw it. Read it first.", REFUSED)
+    accept_if_done(unit)
+    proofs_of_each = questions.explain_outcomes(boards.current(unit), case.activity)
+    return Answer(f"No outcome is true.\n{_tree(*proofs_of_each.values())}", REFUSED)
+
+
+def accept_if_done(unit: Unit) -> None:
+    """Raises `Ending` if an outcome is true."""
+    case, board = boards.case_of(unit), boards.current(unit)
     outcome = questions.outcome(board, case.activity)
     if outcome is None:
-        return Answer(
-            f"No outcome is true.\n{_tree(*questions.explain_outcomes(board, case.activity).values())}", REFUSED
-        )
+        return
     try:
         facts = {
             name: [
@@ -137,6 +163,8 @@ def end(unit: Unit, cause: Ending) -> None:
     case = boards.case_of(unit)
     if cause.code == ACCEPTED:
         unit.record("CASE_ACCEPTED", outcome=case.outcome)
+        if case.is_outside:
+            ending.withdraw(unit, key=idle.IDLE)
         ending.end(unit, Status.COMPLETED)
         return
     case.stop_code = cause.code

@@ -9,6 +9,7 @@ from engine.cases.models import Case, LogEntry
 from engine.protocol.documents.kinds import AGENT
 from engine.protocol.exact import Json
 from engine.protocol.wire import CallKind
+from engine.runs import idle
 from engine.runs.models import Call, Run
 from engine.runs.payloads import FULL, Payloads, Retention
 from engine.runs.unit import Unit
@@ -38,6 +39,8 @@ def waits(run: Run) -> list[Wait]:
         ahead = Case.objects.filter(agent=case.agent, state=Case.State.QUEUED, queued_at__lt=case.queued_at).count()
         slots = f"the {case.agent.max_concurrency} slots of {case.agent.key}"
         return [Wait("QUEUE", "", case.queued_at, f"Waiting for one of {slots}, with {ahead} ahead of it.")]
+    if case.is_outside and case.state == Case.State.ACTIVE:
+        return [Wait("EVENT", "", None, idle.sentence(run))]
     return [Wait("EVENT", "", None, "The agent waits for new input.")] if case.awaits_input else []
 
 

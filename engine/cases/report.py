@@ -1,6 +1,6 @@
 """A Case's board as a reader gets it."""
 
-from engine.board import calls, proofs, questions
+from engine.board import calls, proofs, questions, view
 from engine.board.board import Board
 from engine.board.values import plain
 from engine.cases import boards
@@ -29,12 +29,7 @@ def facts(board: Board, name: str, page: int = 0) -> Json:
 
 
 def names(board: Board) -> list[str]:
-    program = board.recipe.program
-    return [
-        name
-        for name in program.declarations
-        if name.isidentifier() and name != "now" and not program.reached(name, "call")
-    ]
+    return [fact.name for fact in view.shown_facts(board)]
 
 
 def summary(board: Board, case_type: str) -> Json:

@@ -5,13 +5,15 @@ Giving a slot up needs no lock on the Agent, since it only lowers the count. Tak
 
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from engine.access import audit
 from engine.access.models import Principal
 from engine.access.permissions import ENGINE, May, authorize
 from engine.cases import boards
 from engine.cases.models import Agent, Case
 from engine.db.clock import Now
-from engine.protocol.errors import NotFound, check_range
+from engine.protocol.errors import Conflict, NotFound, check_range
 from engine.runs import control
 from engine.runs.faults import blaming, postponing
 from engine.runs.models import Status
@@ -28,18 +30,58 @@ def agent_of(project_id: UUID, key: str) -> Agent:
     return agent
 
 
-@audit.audited("CONCURRENCY_SET", "key", "limit")
-def set_limit(actor: Principal, project_id: UUID, key: str, limit: int) -> None:
+@audit.audited("CONCURRENCY_SET", "key", "limit", "release_while_waiting")
+def set_limit(
+    actor: Principal, project_id: UUID, key: str, limit: int, release_while_waiting: bool | None = None
+) -> None:
     """A lower limit stops no Case: it only admits none until enough have ended."""
     authorize(actor, May.MANAGE, project_id)
     check_range("The maximum concurrency", limit, 1, MAX_CONCURRENCY)
-    Agent.objects.filter(id=agent_of(project_id, key).id).update(max_concurrency=limit)
+    agent = agent_of(project_id, key)
+    if release_while_waiting and has_exclusive_connection(agent):
+        raise Conflict("An exclusive Connection stays with a Case for as long as that has its slot, so slots are kept.")
+    chosen = {} if release_while_waiting is None else {"release_while_waiting": release_while_waiting}
+    Agent.objects.filter(id=agent.id).update(max_concurrency=limit, **chosen)
+    if release_while_waiting and not agent.release_while_waiting:
+        with command(actor, May.MANAGE, project_id) as tx:  # Settling them frees the slots of those that wait already.
+            for case_id in holding(agent).order_by("id").values_list("id", flat=True):
+                tx.lock(case_id)
+
+
+def has_exclusive_connection(agent: Agent) -> bool:
+    return agent.connection_set.filter(exclusive=True, revoked_at=None).exists()
+
+
+def releases_while_waiting(agent: Agent) -> bool:
+    return agent.release_while_waiting and not has_exclusive_connection(agent)
+
+
+def holding(agent: Agent) -> QuerySet[Case]:
+    return Case.objects.filter(agent=agent, state=Case.State.ACTIVE, has_released_slot=False)
+
+
+def release_while_waiting(unit: Unit) -> None:
+    """The Case stays active, so that what a person approves is carried out at once. Only its model needs a slot."""
+    case = boards.case_of(unit)
+    if not case.has_released_slot and releases_while_waiting(Agent.objects.get(id=case.agent_id)):
+        case.has_released_slot = True
+        unit.record("CASE_SLOT_RELEASED")
+        unit.notifies.add(SWEEPER_TOPIC)
+
+
+def queue_again(unit: Unit) -> None:
+    """After a wait. It keeps its old place, ahead of the Cases that came later."""
+    case = boards.case_of(unit)
+    place = case.queued_at
+    move(unit, Case.State.QUEUED)
+    case.queued_at = place
 
 
 def move(unit: Unit, state: Case.State) -> None:
     case = boards.case_of(unit)
-    if case.state == Case.State.ACTIVE:
+    if case.state == Case.State.ACTIVE and not case.has_released_slot:
         unit.record("CASE_SLOT_RELEASED")
+    case.has_released_slot = False
     if state == Case.State.QUEUED:
         case.queued_at = unit.now
         unit.record("CASE_QUEUED")
@@ -62,7 +104,7 @@ def allows(unit: Unit, status: Status) -> bool:
 
 
 def _free(agent: Agent) -> int:
-    return max(0, agent.max_concurrency - Case.objects.filter(agent=agent, state=Case.State.ACTIVE).count())
+    return max(0, agent.max_concurrency - holding(agent).count())
 
 
 def sweep() -> int:

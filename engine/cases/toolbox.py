@@ -1,4 +1,4 @@
-"""What a Case's model is told, and the tools that it gets. Both depend on the recipe alone."""
+"""What a Case's model is told, and the tools that it gets. Neither changes during a conversation."""
 
 from decimal import Decimal
 from functools import lru_cache
@@ -6,7 +6,9 @@ from uuid import UUID
 
 from engine.board import calls
 from engine.board.recipe import Recipe
-from engine.cases import recipes
+from engine.cases import connections, recipes
+from engine.gate import pins
+from engine.gate.controls import GatedTool
 from engine.protocol.exact import Json
 from engine.protocol.wire import FINISH, AgentWork, Limits
 
@@ -15,7 +17,12 @@ VIEW, STATE, WHY, ASK, WAIT, STOP = (f"board_{name}" for name in ("view", "state
 PROMPT = f"""You work on a case through its board, which holds facts and derives conclusions from them by fixed rules.
 Read the goal and what is missing. State the facts that are yours to state, if the case supports them, and call the \
 eligible Actions that serve the goal. The board binds their arguments and does all arithmetic. A refusal says what to \
-repair. When an outcome is true, call {FINISH}. If none can become true, call {STOP}."""
+repair, and every answer what has changed on the board. \
+When an outcome is true, call {FINISH}. If none can become true, call {STOP}."""
+
+OUTSIDE_PROMPT = f"""These tools work on one case, through a board that holds facts and derives conclusions by fixed \
+rules. The first answer shows the board, and later ones what has changed on it; {VIEW} shows it again. A refusal says \
+what to repair. {FINISH} and {STOP} end the case for good, so call them only when the conversation is over."""
 
 PLAIN_MAX_TOKENS = 4096  # For workers that do not let the engine choose a limit for each call.
 _TEXT = {"type": "string"}
@@ -48,7 +55,7 @@ def _operations(recipe: Recipe) -> dict[str, tuple[str, Json]]:
             _object(("fact",), fact=_TEXT | {"enum": list(asked)}, about={"type": "object", "properties": keys}),
         ),
         WAIT: ("Wait for new input, or at most until a time in ISO 8601.", _object(until=_TEXT)),
-        FINISH: ("Ask the board to accept the case. It does if an outcome is true.", _object()),
+        FINISH: ("Ask the board to accept the case, which ends it. It does if an outcome is true.", _object()),
         STOP: ("Give up, and tell an operator why.", _object(("reason",), reason=_TEXT)),
     }
     useless = {STATE: not claims, ASK: not asked}
@@ -83,3 +90,29 @@ def agent_work(version_id: UUID) -> AgentWork:
         output_schema={},
         confidence_threshold=Decimal(0),
     )
+
+
+def borrowed_descriptions(version_id: UUID) -> dict[str, str]:
+    """For each Action that has no description: its MCP tool's, as that is pinned."""
+    version, recipe, found = recipes.loaded(version_id)[0], recipes.recipe(version_id), {}
+    for name, action in recipe.actions.items():
+        address = connections.pin_address(version.key, action.spec.source)
+        tool = GatedTool(name, action.spec.source, action.spec.tool, address)
+        if not action.spec.description and (pinned := pins.pinned(version.project_id, tool)):
+            found[name] = calls.described(action, pinned["description"])
+    return found
+
+
+def outside_names(version_id: UUID) -> list[str]:
+    """An outside model waits by itself, for its user."""
+    return [tool["name"] for tool in agent_work(version_id).board_tools if tool["name"] != WAIT]
+
+
+def outside_tools(version_id: UUID) -> list[Json]:
+    names, borrowed = outside_names(version_id), borrowed_descriptions(version_id)
+    offered = (tool for tool in agent_work(version_id).board_tools if tool["name"] in names)
+    return [tool | {"description": borrowed.get(tool["name"], tool["description"])} for tool in offered]
+
+
+def outside_prompt(version_id: UUID) -> str:
+    return f"{OUTSIDE_PROMPT}\n\n{recipes.loaded(version_id)[1].spec.instructions}".strip()

@@ -9,14 +9,17 @@ from engine import library
 from engine.access import audit
 from engine.access.models import Principal, Project
 from engine.access.permissions import May, authorize
+from engine.apl import bindings
 from engine.cases import recipes
 from engine.cases.models import Agent
 from engine.definitions import dependants, documents
+from engine.gate import governed, pins, tool_servers
 from engine.library import Version
 from engine.processes import triggers
 from engine.protocol import config, exact
-from engine.protocol.documents.checking import Surroundings
-from engine.protocol.documents.kinds import AGENT, PROCESS
+from engine.protocol.documents.checking import Checker, Surroundings, load
+from engine.protocol.documents.kinds import AGENT, PROCESS, TOOL_SERVER
+from engine.protocol.documents.problems import has_errors
 from engine.protocol.errors import Conflict, InvalidDocument, InvalidRequest, NotFound, Refused
 from engine.protocol.wire import MAX_NOTE
 from engine.providers.directory import Directory
@@ -40,7 +43,21 @@ def _check(project_id: UUID, document: documents.Document) -> dict[str, dict[str
         scripts_allowed=config.settings.scripts_enabled,
     )
     documents.check(document, surroundings)
+    if document.kind == TOOL_SERVER and document.definition and not has_errors(document.problems):
+        _check_against_pins(project_id, document)
     return {kind: definitions.used for kind, definitions in live.items() if definitions.used}
+
+
+def _check_against_pins(project_id: UUID, document: documents.Document) -> None:
+    assert document.tree is not None
+    rules, schemas = load(document.source, governed.check_governed), {}
+    for tool in rules.wanted:
+        binding = bindings.bind_as_declared(tool, rules.server, "", 0)
+        if pinned := pins.pinned(project_id, tool_servers.gated(binding)):
+            schemas[tool] = pinned["inputSchema"]
+    check = Checker(document.tree, Surroundings())
+    governed.check_arguments(check, rules, schemas)
+    document.problems += check.problems
 
 
 def validate(actor: Principal, project_id: UUID, source: str | bytes) -> documents.Document:
@@ -82,7 +99,9 @@ def deploy(
         if document.kind == PROCESS:
             triggers.follow_schedule(project_id, document.key, document.definition.schedule)
         if document.kind == AGENT:
-            Agent.objects.get_or_create(project_id=project_id, key=document.key)
+            Agent.objects.get_or_create(
+                project_id=project_id, key=document.key, defaults={"release_while_waiting": True}
+            )
         version, is_new = library.store(actor, new)
         if is_new:
             audit.record(actor, "DEPLOYED", project_id, new.key, kind=new.kind, version=new.version)

@@ -15,9 +15,10 @@ from engine.cases.models import Case, LogEntry
 from engine.db import prepared, sealing
 from engine.db.clock import Now
 from engine.evidence import disclosure, receipts
+from engine.protocol import caches
 from engine.protocol.errors import NotFound, Refused
 from engine.protocol.exact import Json
-from engine.runs import caches, faults, files, payloads, starts
+from engine.runs import faults, files, payloads, starts
 from engine.runs.faults import blaming, postponing
 from engine.runs.models import Call, File, Incident, Owned, Receipt, Reply, Run, SavedTest, SentMessage
 from engine.runs.payloads import NONE

@@ -5,7 +5,17 @@ import random
 from engine.access.models import Principal
 from engine.access.permissions import May
 from engine.gate import budgets, controls, pipeline, relays
-from engine.protocol.wire import RELAY_TOPIC, BusinessFailure, CallKind, CallState, Fetch, Lease, LockedJob, Report
+from engine.protocol.wire import (
+    RELAY_TOPIC,
+    BusinessFailure,
+    CallKind,
+    CallState,
+    Fetch,
+    Lease,
+    LockedJob,
+    Report,
+    Step,
+)
 from engine.providers import prices
 from engine.providers.directory import Directory
 from engine.runs import files, hooks, leases, reports, work
@@ -67,7 +77,7 @@ def lease_out(unit: Unit, job: Job, fetch: Fetch) -> LockedJob | None:
             work.retry_later(unit, job)
         elif job.state == JobState.OPEN and _admit_or_park(unit, job):
             locked = leases.grant(unit, job, fetch)
-            _brief(unit, job, locked)
+            _brief(unit, job, locked, fetch)
         unit.settle()  # Done here, and not at the commit, so that a fault postpones only this Job.
         return locked
 
@@ -111,15 +121,27 @@ def _admit_or_park_agent(unit: Unit, job: Job) -> bool:
     return True
 
 
-def _brief(unit: Unit, job: Job, locked: LockedJob) -> None:
+def _brief(unit: Unit, job: Job, locked: LockedJob, fetch: Fetch) -> None:
     """Add what a worker needs to go on where the last one stopped."""
     if (last := progress.last_call(unit, job)) and last.state == CallState.STARTED:
         # It counts as a sender from now, since protocol v1 lets it send an interrupted call again without asking.
         last.senders = [*last.senders, entries.sender(unit, job.worker_id)]
     if job.kind == Job.Kind.AGENT:
         _brief_agent(unit, job, locked)
+        locked.steps_left_out = last.sequence - 1 if last and fetch.keeps_steps else 0
+        locked.steps = steps_after(unit, job, locked.steps_left_out)
     elif last and job.topic == RELAY_TOPIC:
         locked.variables = relays.request_for(unit, job, last).to_wire()
+
+
+def steps_after(unit: Unit, job: Job, after: int) -> list[Step]:
+    last = progress.last_call(unit, job) if job.kind == Job.Kind.AGENT else None
+    if last is None or last.sequence <= after:
+        return []
+    before = list(range(after + 1, last.sequence))
+    calls = unit.find(Call, job_id=job.id, attempt=job.attempt, sequence=before) if before else []
+    in_order = [*sorted(calls, key=lambda call: call.sequence), last]
+    return [entries.as_step(unit.payloads, call, with_payloads=True) for call in in_order]
 
 
 def _brief_agent(unit: Unit, job: Job, locked: LockedJob) -> None:
@@ -131,15 +153,12 @@ def _brief_agent(unit: Unit, job: Job, locked: LockedJob) -> None:
     quoted = {
         model: {"inputPerMillion": rate.input, "outputPerMillion": rate.output} for model, rate in rates.items() if rate
     }
-    calls = sorted(unit.find(Call, job_id=job.id), key=lambda call: call.number) if progress.of(job).calls else []
-    earlier = [call for call in calls if call.attempt < job.attempt and call.has_effect and not call.reused]
+    calls = unit.find(Call, job_id=job.id, attempt=list(range(1, job.attempt))) if job.attempt > 1 else []
+    earlier = [call for call in sorted(calls, key=lambda call: call.number) if call.has_effect and not call.reused]
     locked.agent_work = agent.model_copy(update={"model": job.model, "fallback_models": fallbacks, "prices": quoted})
     locked.agent_work.resolved_files = hooks.driver(unit.run).job_files(unit, job)
     progress.update(job, file_tokens=sum(map(budgets.file_tokens, locked.agent_work.resolved_files)))
     locked.attempt = job.attempt
-    locked.steps = [
-        entries.as_step(unit.payloads, call, with_payloads=True) for call in calls if call.attempt == job.attempt
-    ]
     completed = [call for call in earlier if call.state == CallState.COMPLETED]
     in_doubt = [call for call in earlier if call.state == CallState.FAILED and entries.may_have_acted(call)]
     locked.prior_writes = [entries.as_step(unit.payloads, call, with_payloads=True) for call in completed]

@@ -1,6 +1,6 @@
 """What a driver tells the gate. Everything else about a call is the same for all drivers, and is in pipeline.py."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any, Protocol
 
@@ -94,3 +94,8 @@ def required_by_clauses(
         for each in verdict.clauses
         if (terms := recipe.clauses[each.clause].review)
     ]
+
+
+def not_by_the_caller(required: list[RequiredApproval]) -> list[RequiredApproval]:
+    """A caller of the gateway never decides its own call, whatever the document allows."""
+    return [replace(each, terms=each.terms.model_copy(update={"self_approval": False})) for each in required]

@@ -12,9 +12,12 @@ from engine.board.board import Board
 from engine.board.clauses import check_constitution
 from engine.board.limits import check_limits
 from engine.board.memory import Memory, Wanted
-from engine.board.recipe import Recipe
+from engine.board.recipe import Recipe, call_fact
+from engine.board.syntax import atoms_in
 from engine.board.verdicts import Verdict, judge
 from engine.protocol.documents.checking import Checker
+from engine.protocol.exact import Json
+from engine.protocol.suggest import did_you_mean
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,27 @@ def _recipe(check: Checker, server: ToolServer) -> Recipe | None:
     writes = {name: None for name, tool in server.tools.items() if tool.policy != "read"}
     limits = check_limits(check.at("limits"), server.limits, writes)
     recipe = check_constitution(check, server.constitution, server.rules, server.tools)
+    if (
+        recipe
+        and server.gateway
+        and not server.gateway.context_from
+        and memory.is_built_in(recipe.program, memory.CONTEXT)
+    ):
+        check.at("gateway").warn("A clause looks at the context, and no caller may send one.", "Add 'context_from'.")
     return recipe and replace(recipe, limits=limits)
+
+
+def check_arguments(check: Checker, rules: Governed, schemas: dict[str, Json]) -> None:
+    """An argument that a call lacks is null, so a misspelt one would be null in every call. `schemas` are by tool."""
+    atoms = [
+        atom for each in rules.recipe.program.rules.values() for rule in each for atom, _ in atoms_in(rule.conditions)
+    ]
+    for tool, schema in schemas.items():
+        known = schema.get("properties") or {}
+        for atom in (each for each in atoms if each.name == call_fact(tool) and known):
+            for name in (each for each in atom.fields if each not in known):
+                remedy = did_you_mean(name, known, f"Its arguments are: {', '.join(known)}.")
+                check.within(atom.at).warn(f"The tool '{tool}' has no argument '{name}', so it is always null.", remedy)
 
 
 def check_governed(check: Checker) -> Governed | None:

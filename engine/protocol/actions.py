@@ -14,6 +14,7 @@ from uuid import UUID
 
 from pydantic import Field
 
+from engine.protocol import exact
 from engine.protocol.exact import Json
 from engine.protocol.wire import Message
 
@@ -65,6 +66,15 @@ class ActionResult(Message):
     result: Any = None  # What the Action's `returns` calls `result`.
     truncated: bool = False
     error: str | None = None
+    is_text: bool = Field(default=False, exclude_if=lambda is_text: not is_text)  # `result` is {"text": ...}.
     # For the model, and not for the board: images, and a line on each of them and on whatever was left out.
     images: list[Image] = Field(default=[], exclude_if=lambda images: not images)
     notes: list[str] = Field(default=[], exclude_if=lambda notes: not notes)
+
+    @classmethod
+    def of_text(cls, text: str) -> "ActionResult":
+        """As an Adapter gives an answer that is only text, which may be JSON."""
+        try:
+            return cls(result=exact.parse(text))
+        except exact.InvalidJson:
+            return cls(result={"text": text}, is_text=True)

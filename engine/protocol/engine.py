@@ -26,6 +26,9 @@ class Engine(Protocol):
     def step(self, lease: Lease, step: StepReport) -> Step:
         """Journal a Call. Nothing may leave the worker before this has returned."""
 
+    def steps(self, lease: Lease, after: int) -> list[Step]:
+        """Those of the Job's present attempt that follow the first so many, with their payloads."""
+
     def tool_credential(self, lease: Lease, server: str, name: str | None = None) -> str:
         """The secret of the server's `credential`, or of another one that its document names."""
 

@@ -285,6 +285,7 @@ class LockedJob(Message):
     prior_writes: list[Step] | None = Field(default=None, exclude_if=lambda steps: steps is None)
     # Ours, and no part of protocol v1: earlier attempts' writes that ended in an error, and may have taken effect.
     prior_failed_writes: list[Step] = Field(default=[], exclude_if=lambda steps: not steps)
+    steps_left_out: int = Field(default=0, exclude_if=_empty)  # Ours too: before `steps`, after a `keeps_steps` fetch.
     lease_number: int | None = Field(default=None, exclude=True)
 
 
@@ -306,6 +307,8 @@ class Fetch(Message):
     project_id: UUID | None = None
     async_response_timeout: int = 0
     tools: Annotated[list[PinnedTool], Field(max_length=128)] | None = None
+    # Our addition: send only a Job's last step. The worker has the others from earlier leases, or asks for them.
+    keeps_steps: bool = Field(default=False, exclude_if=_empty)
 
 
 class Completion(Message):

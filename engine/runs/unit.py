@@ -24,10 +24,10 @@ from engine.access.models import Principal, Project
 from engine.access.permissions import ENGINE, May, authorize, task_groups
 from engine.db import clock
 from engine.db.models import Row, random_bytes
+from engine.protocol.caches import RunCache
 from engine.protocol.errors import SUSPENDED, NotFound, Refused
 from engine.protocol.exact import Json
 from engine.runs import commit_counts, payloads, rows
-from engine.runs.caches import RunCache
 from engine.runs.commit_counts import Outcome
 from engine.runs.models import Child, Job, JobState, Owned, Run, Status, Subscription
 

@@ -14,6 +14,7 @@ from engine.runs import rows
 from engine.runs.models import OPEN_TASK, Call, Job, JobState, Run, Status, Task
 from engine.runs.payloads import NONE, Payloads
 from engine.sessions import repeats
+from engine.sessions.served import Access, NotYet
 
 State = Literal["done", "denied", "pending", "unknown"]
 
@@ -31,6 +32,7 @@ _WAITS = {
     JobState.LOCKED: "the server's answer",
     JobState.AWAITING_TURN: "an earlier write of this conversation",
     JobState.AWAITING_READS: "a fresh look at what it was approved on",
+    JobState.AWAITING_BOARD: "a fresh look at what it was approved on",
     JobState.FAILED: "an operator, who must look at a problem first",
 }
 
@@ -40,11 +42,13 @@ class Answer:
     state: State
     result: Json
     call: Call | None = None
+    run_id: UUID | None = None  # Where there is no call.
 
     def to_wire(self) -> Json:
         given = self.result.get("_meta")
         theirs = {name: each for name, each in given.items() if _is_passed_on(name)} if isinstance(given, dict) else {}
         ours = {"rulith/run": str(self.call.run_id), "rulith/call": str(self.call.id)} if self.call else {}
+        ours |= {"rulith/run": str(self.run_id)} if self.run_id else {}
         return self.result | {"_meta": theirs | ours | {"rulith/state": self.state}}
 
 
@@ -56,7 +60,7 @@ def _text(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
-def _error(text: str) -> Json:
+def error(text: str) -> Json:
     return {"content": [_text(text)], "isError": True}
 
 
@@ -70,7 +74,7 @@ def _notice(status: State, message: str, **more: str) -> Json:
 
 def refusal(why: str) -> Answer:
     """For a call that never reached the journal."""
-    return Answer("denied", _error(f"Not sent: {why}"))
+    return Answer("denied", error(f"Not sent: {why}"))
 
 
 def unavailable() -> Answer:
@@ -82,6 +86,11 @@ def unavailable() -> Answer:
     return Answer("unknown", _notice("unknown", message))
 
 
+def not_begun(wait: NotYet) -> Answer:
+    message = f"NOT done, and not begun: it is waiting for {wait.waiting_for}. Make the same call again shortly."
+    return Answer("pending", _notice("pending", message, waitingFor=wait.waiting_for), run_id=wait.run_id)
+
+
 def current(call_id: UUID) -> Call:
     [call] = rows.find(Call, {"id": call_id})
     return call
@@ -91,7 +100,7 @@ def is_ready(call: Call) -> bool:
     return call.finished or call.state == CallState.OUTCOME_UNKNOWN
 
 
-def of(call: Call, *, is_repeat: bool = False) -> Answer:
+def of(access: Access, call: Call, *, is_repeat: bool = False) -> Answer:
     """Giving a finished call's answer counts as fetching it."""
     if call.state == CallState.OUTCOME_UNKNOWN:
         message = (
@@ -108,18 +117,23 @@ def of(call: Call, *, is_repeat: bool = False) -> Answer:
         )
         return Answer("pending", _notice("pending", message, waitingFor=waiting_for), call)
     is_first = (call.is_write or is_repeat) and repeats.note_fetched(call)
-    result = _outcome(run, call)
+    result = access.outcome(run, call)
+    if not repeats.was_sent(call) and call.state == CallState.FAILED and repeats.was_approved(call):
+        result["content"] = [
+            _text("A person approved this call, but it was checked again and NOT made."),
+            *result["content"],
+        ]
     if is_repeat:
         note = f"This is the outcome of the same call, made earlier. It ended at {call.finished_at:%Y-%m-%dT%H:%M:%SZ}."
         result["content"] = [*result["content"], _text(note if is_first else f"Nothing new was done. {note}")]
     return Answer("done" if repeats.was_sent(call) else "denied", result, call)
 
 
-def _outcome(run: Run, call: Call) -> Json:
+def relayed_outcome(run: Run, call: Call) -> Json:
     stored = None if call.kept == NONE else Payloads(run).open(call.result)
     if call.state == CallState.REJECTED:
         said = f" They said: {stored['comment']}" if stored else ""
-        return _error(f"A person rejected this call, so it was not made.{said}")
+        return error(f"A person rejected this call, so it was not made.{said}")
     match stored:
         case {"result": dict(result)}:  # The server's own.
             return result
@@ -127,7 +141,7 @@ def _outcome(run: Run, call: Call) -> Json:
             pass
         case _:
             message = "Its result is not kept."
-    return _notice("done", f"This call was made. {message}") if call.state == CallState.COMPLETED else _error(message)
+    return _notice("done", f"This call was made. {message}") if call.state == CallState.COMPLETED else error(message)
 
 
 def _waiting_for(run: Run, call: Call) -> str:

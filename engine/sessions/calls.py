@@ -6,22 +6,20 @@ from uuid import UUID
 
 from engine.access.permissions import May
 from engine.db import sealing
-from engine.gate import pins, relays, tool_servers
 from engine.protocol import exact
-from engine.protocol.errors import Denied, InvalidRequest, NotFound, TooMany
+from engine.protocol.errors import Denied, InvalidRequest, NotFound
 from engine.protocol.exact import Json
 from engine.protocol.suggest import did_you_mean
 from engine.protocol.wire import MAX_PAYLOAD_BYTES, CallState
 from engine.runs import ending, rows, starts
 from engine.runs.journal import entries
 from engine.runs.models import Call, Job
-from engine.runs.unit import Unit, command
-from engine.sessions import lifecycle, repeats, served, settling, state
+from engine.runs.unit import command
+from engine.sessions import lifecycle, repeats
 from engine.sessions.models import Session
-from engine.sessions.served import Access
+from engine.sessions.served import Access, NotYet
 
 MAX_CONTEXT_BYTES, MAX_KEY = 8192, 255
-MAX_QUEUED_WRITES = 2000
 CANCELLED = "CANCELLED"  # An `errorType`.
 
 
@@ -41,10 +39,10 @@ class Accepted:
     is_repeat: bool
 
 
-def accept(access: Access, incoming: Incoming) -> Accepted:
+def accept(access: Access, incoming: Incoming) -> Accepted | NotYet:
     """A refusal's message is meant to follow "Not sent: "."""
     name, context = _check(access, incoming)
-    where = (access.project_id, access.version.key, access.caller.id)
+    where = (access.project_id, access.name, access.caller.id)
     what = (exact.meaning(context), incoming.tool, exact.meaning(incoming.arguments))
     address = sealing.keyed_digest("session", *where, name or None, None if name else what[0])
     fingerprint, under_key = (
@@ -57,9 +55,13 @@ def accept(access: Access, incoming: Incoming) -> Accepted:
         if key and (earlier := repeats.by_key(key, under_key)):
             return Accepted(earlier, fingerprint, is_repeat=True)
         rows.lock_name(address)  # An equal call that arrives meanwhile waits here, and then finds this one.
-        window = access.rules.server.tools[incoming.tool].repeat_window
+        window = access.repeat_window(incoming.tool)
         earlier = repeats.equal_call(fingerprint, window, is_named=bool(name))
-        call = earlier or _propose(lifecycle.enter(tx, access, address, name, context), access, incoming)
+        call = earlier or access.propose(
+            lifecycle.enter(tx, access, address, name, context), incoming.tool, incoming.arguments
+        )
+        if isinstance(call, NotYet):
+            return call
         if call.is_write and not (earlier or call.finished):
             repeats.remember(call, fingerprint)
         if key:
@@ -69,7 +71,7 @@ def accept(access: Access, incoming: Incoming) -> Accepted:
 
 def _check(access: Access, incoming: Incoming) -> tuple[str, Json]:
     """Returns the Session's name, which may be empty, and its context."""
-    tools, name, context = access.rules.server.tools, incoming.session_name, incoming.context
+    tools, name, context = access.tool_names, incoming.session_name, incoming.context
     if incoming.tool not in tools:
         raise NotFound(f"there is no tool '{incoming.tool[:200]}'. {did_you_mean(incoming.tool, tools)}".strip())
     if len(exact.dumps(incoming.arguments)) > MAX_PAYLOAD_BYTES:
@@ -79,7 +81,7 @@ def _check(access: Access, incoming: Incoming) -> tuple[str, Json]:
     if not _is_a_line(incoming.idempotency_key, MAX_KEY):
         raise InvalidRequest(f"an Idempotency-Key must be one line of up to {MAX_KEY} characters.")
     name = (name or "").strip()
-    if access.rules.needs_named_sessions and not name:
+    if access.needs_named_sessions and not name:
         raise InvalidRequest(
             "this server needs a name for each conversation. The application must send the header Rulith-Session."
         )
@@ -96,23 +98,10 @@ def _is_a_line(given: Any, longest: int) -> bool:
     return given is None or (isinstance(given, str) and len(given) <= longest and given.isprintable())
 
 
-def _propose(unit: Unit, access: Access, incoming: Incoming) -> Call:
-    binding = served.bindings_of(unit.run.definition_id).get(incoming.tool)
-    if binding is None:
-        raise NotFound(f"'{incoming.tool}' was added after this Session began. It can be called in a new one.")
-    if len(state.of(unit).queue) >= MAX_QUEUED_WRITES:
-        raise TooMany(f"{MAX_QUEUED_WRITES:,} writes of this Session are waiting for their turn. Try again later.")
-    request = {"arguments": incoming.arguments, "groups": access.groups}
-    job, call = relays.open_job(unit, f"call-{unit.run.calls + 1}", incoming.tool, binding, request)
-    pins.note_read_as_pinned(job, tool_servers.gated(binding))
-    settling.begin(unit, job, call)
-    return call
-
-
 def own_call(access: Access, call_id: UUID) -> Call | None:
     """Another caller's is not found."""
     sessions = Session.objects.filter(
-        caller_id=access.caller.id, project=access.project_id, run__definition_key=access.version.key
+        caller_id=access.caller.id, project=access.project_id, run__definition_key=access.name
     )
     return Call.objects.filter(id=call_id, run__in=sessions.values("id")).first()
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from engine import library
 from engine.gate import pins, relays, tool_servers
-from engine.gate.controls import GatedTool, Judgement, Refusal
+from engine.gate.controls import GatedTool, Judgement, Refusal, not_by_the_caller
 from engine.protocol import exact, schemas
 from engine.protocol.documents.kinds import TOOL_SERVER
 from engine.protocol.exact import Json
@@ -36,11 +36,7 @@ def judge(unit: Unit, job: Job, call: Call) -> Judgement:
     if fault := _argument_fault(unit, call):
         return Judgement(Refusal(fault))
     judgement = tool_servers.judge(unit, call, binding, with_proofs=False)
-    # A caller never decides its own call, whatever the document allows.
-    barred = [
-        replace(each, terms=each.terms.model_copy(update={"self_approval": False})) for each in judgement.approvals
-    ]
-    return replace(judgement, approvals=barred)
+    return replace(judgement, approvals=not_by_the_caller(judgement.approvals))
 
 
 def _argument_fault(unit: Unit, call: Call) -> str | None:

@@ -9,9 +9,10 @@ from engine.protocol.exact import Json
 from engine.protocol.outcomes import Failed, Outcome, OutputVerdict, TimerFired
 from engine.protocol.relays import RelayRequest
 from engine.protocol.wire import ResolvedFile
+from engine.runs import idle
 from engine.runs.models import Job, Run, Status, Task
 from engine.runs.unit import Command, Unit
-from engine.sessions import controls, lifecycle, listing, repeats
+from engine.sessions import controls, lifecycle, listing, repeats, settling
 from engine.sessions.models import Session
 
 NAME, DOCUMENT = kinds.SESSION, kinds.TOOL_SERVER
@@ -49,6 +50,7 @@ def sweep() -> int:
     if time.monotonic() > _tidied_at + TIDY_SECONDS:
         _tidied_at = time.monotonic()
         repeats.forget_old()
+        lifecycle.free_old_names()
     return 0
 
 
@@ -75,5 +77,5 @@ def resume(unit: Unit, key: str, outcome: Outcome) -> bool:
         case OutputVerdict(variables):
             listing.finish(unit, variables)
         case TimerFired():
-            lifecycle.end_if_idle(unit)
+            idle.close_if_idle(unit, has_pending=settling.has_pending(unit))
     return True

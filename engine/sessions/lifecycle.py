@@ -1,7 +1,6 @@
 """A Session's beginning and its end."""
 
 import time
-from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -10,21 +9,17 @@ from engine.access import audit
 from engine.access.models import Principal
 from engine.access.permissions import May, allowed, starter
 from engine.db import prepared
+from engine.db.clock import Now
 from engine.protocol import config, exact
-from engine.protocol.documents.kinds import SESSION
 from engine.protocol.errors import InvalidRequest, NotFound, TooMany
 from engine.protocol.exact import Json
-from engine.runs import ending, starts
-from engine.runs.models import UNFINISHED_JOB, Job, Run, Status, Timer
+from engine.runs import idle
+from engine.runs.models import Run
 from engine.runs.unit import Command, Unit, command
-from engine.sessions import state
 from engine.sessions.models import Session
 from engine.sessions.served import Access
-from engine.sessions.state import State
 
-NAMED_IDLE, UNNAMED_IDLE = timedelta(days=1), timedelta(minutes=30)
 MAX_CALLS = 20_000
-IDLE = "idle"  # The key of its Timer.
 RECOUNT_SECONDS = 10
 
 _at_address = prepared.query(lambda address: Session.objects.filter(address=address).values_list("id"))
@@ -37,8 +32,8 @@ def enter(tx: Command, access: Access, address: str, name: str, context: Json) -
         unit, session = tx.lock_owner(Session, run_id)
         if session.address is None:  # It has just ended.
             break
-        if name or not _is_worn_out(unit, access):
-            _check_fits(unit, context)
+        if not _makes_way(unit, access, name):
+            _check_fits(unit, access, context)
             return unit
         # Written at once, since the new Session needs the address. This one ends when it has been idle, as any does.
         session.address = None
@@ -46,14 +41,15 @@ def enter(tx: Command, access: Access, address: str, name: str, context: Json) -
     return _open(tx, access, address, name, context)
 
 
-def _is_worn_out(unit: Unit, access: Access) -> bool:
-    """A caller that names no Session has no way to begin another, and would never get a newly deployed version."""
-    is_behind = unit.run.definition_id != access.version.id and not access.rules.remembers
-    return is_behind or unit.run.calls >= MAX_CALLS
+def _makes_way(unit: Unit, access: Access, name: str) -> bool:
+    if unit.run.ended_at:  # A model that ends its Case must not get a new one, with a clean board, by calling again.
+        return idle.is_closed(unit.run) or idle.idle_at(unit.run) <= unit.now or unit.run.erased_at is not None
+    # A caller that names no Session has no way to begin another, and would never get a newly deployed version.
+    return not name and (access.is_outdated(unit) or unit.run.calls >= MAX_CALLS)
 
 
-def _check_fits(unit: Unit, context: Json) -> None:
-    if exact.meaning(context) != exact.meaning(unit.variables["context"]):
+def _check_fits(unit: Unit, access: Access, context: Json) -> None:
+    if exact.meaning(context) != exact.meaning(access.context_of(unit)):
         raise InvalidRequest("this Session began with another Rulith-Context. Send that one, or name a new Session.")
     if unit.run.calls >= MAX_CALLS:
         raise TooMany(f"a Session takes {MAX_CALLS:,} calls. Name a new one.")
@@ -61,19 +57,11 @@ def _check_fits(unit: Unit, context: Json) -> None:
 
 def _open(tx: Command, access: Access, address: str, name: str, context: Json) -> Unit:
     _count_one_more(access.caller)
-    version = access.version
-    run = Run(
-        project_id=version.project_id, driver=SESSION, started_by=access.caller.name, starter_groups=access.groups
-    )
-    run.definition_id, run.definition_version = version.id, version.version
-    run.definition_key = run.definition_name = version.key
-    unit = tx.create(run)
-    if name:
-        run.business_key, run.business_digest = unit.payloads.seal(name), starts.business_digest(run.project_id, name)
-    unit.variables, run.state = {"context": context}, vars(State(unit.now.isoformat()))
+    run = Run(project_id=access.project_id, definition_id=access.version.id)
+    run.started_by, run.starter_groups = access.caller.name, access.groups
+    unit = access.begin(tx, run, name, context)
     unit.add(Session, "", "", id=run.id, caller_id=access.caller.id, address=address)
-    unit.add(Timer, IDLE, "", name=IDLE, due_at=unit.now + idle_limit(run))
-    unit.record("PROCESS_STARTED", version=version.version)
+    idle.begin(unit)
     return unit
 
 
@@ -87,27 +75,9 @@ def _count_one_more(caller: Principal) -> None:
     _open_counts[caller.id] = count + 1, counted_at
 
 
-def idle_limit(run: Run) -> timedelta:
-    return NAMED_IDLE if run.business_digest else UNNAMED_IDLE
-
-
-def end_if_idle(unit: Unit) -> None:
-    """Its Timer has fired. Calls do not move that, so it is set again from the last of them."""
-    idle_at = datetime.fromisoformat(state.of(unit).active_at) + idle_limit(unit.run)
-    if idle_at <= unit.now and not has_pending(unit):
-        end(unit)
-    else:
-        [timer] = unit.find(Timer, key=IDLE)
-        timer.due_at = idle_at if idle_at > unit.now else unit.now + idle_limit(unit.run)
-
-
-def has_pending(unit: Unit) -> bool:
-    return bool(unit.find(Job, state=UNFINISHED_JOB))
-
-
-def end(unit: Unit) -> None:
-    ending.withdraw(unit, key=IDLE)
-    ending.end(unit, Status.COMPLETED)
+def free_old_names() -> None:
+    """Of Cases that ended by themselves, and whose callers never came back."""
+    Session.objects.filter(address__isnull=False, run__ended_at__lt=Now() - idle.NAMED_LIMIT).update(address=None)
 
 
 def visible_to(actor: Principal, project_id: UUID) -> QuerySet[Session]:
@@ -129,9 +99,9 @@ def close(actor: Principal, project_id: UUID, run_id: UUID) -> None:
     acting, permission = (starter(actor.name, actor.id, project_id), May.CONTROL) if is_own else (actor, May.OPERATE)
     with command(acting, permission, project_id) as tx:
         unit, session = tx.lock_owner(Session, run_id)
-        if not (unit.run.ended_at or state.of(unit).is_closed):
-            session.address = None
-            state.update(unit, is_closed=True)
+        session.address = None
+        if not (unit.run.ended_at or idle.is_closed(unit.run)):
+            idle.close(unit)
             unit.record("SESSION_CLOSED")
             if not is_own:
                 audit.record(actor, "SESSION_CLOSED", project_id, run_id)

@@ -4,7 +4,6 @@ Only a worker may reach a tool server, and only a Run has Jobs. So the list is f
 keeps the answer in its variables, is shown nowhere, and is deleted by the next one.
 """
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
@@ -26,18 +25,11 @@ from engine.runs.models import Run, Status
 from engine.runs.payloads import Payloads
 from engine.runs.unit import Unit, command
 from engine.sessions import output_schemas, served
+from engine.sessions.served import Shown
 
 KEY = "list"  # Of its Job.
 FRESH_FOR, ERROR_FRESH_FOR = timedelta(minutes=1), timedelta(seconds=2)
 _UNPINNED_PARTS = ("title", "annotations", "outputSchema")
-
-
-@dataclass(frozen=True)
-class Shown:
-    tools: list[Json]
-    error: str  # Why the server's own list could not be had.
-    is_settled: bool  # Otherwise a listing is under way, and may add to it.
-    is_whole: bool
 
 
 def topic_of(version_id: UUID) -> str:

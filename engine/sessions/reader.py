@@ -7,11 +7,11 @@ from engine import library
 from engine.apl.tool_servers import check_tool_server
 from engine.protocol.documents.kinds import SESSION, TOOL_SERVER
 from engine.protocol.exact import Json
+from engine.runs import idle
 from engine.runs.models import Call, Job, JobState, Run, Task
 from engine.runs.payloads import Payloads, Retention
 from engine.runs.unit import Unit
 from engine.runs.waits import Wait
-from engine.sessions import lifecycle
 
 NOUN, DEFINED_BY, RULES_SEE_SIGNERS = "session", "Tool server", False
 MOST_WAITS = 20
@@ -39,13 +39,7 @@ def waits(run: Run) -> list[Wait]:
         return []
     queued = Job.objects.filter(run=run, state=JobState.AWAITING_TURN).order_by("id")[:MOST_WAITS]
     found = [Wait("DELAY", job.activity, job.created_at, "Waiting for an earlier write to end.") for job in queued]
-    if run.state["is_closed"]:
-        return [*found, Wait("EVENT", "", None, "It is closed, and ends once nothing is pending.")]
-    idle = "a day" if lifecycle.idle_limit(run) == lifecycle.NAMED_IDLE else "30 minutes"
-    return [
-        *found,
-        Wait("EVENT", "", None, f"Open for its agent's calls, until it is closed or has been idle for {idle}."),
-    ]
+    return [*found, Wait("EVENT", "", None, idle.sentence(run))]
 
 
 def result(run: Run) -> Json:

@@ -13,6 +13,7 @@ from engine.db.clock import Now
 from engine.protocol.errors import IdempotencyConflict
 from engine.protocol.wire import NOT_SENT, CallState
 from engine.runs import rows
+from engine.runs.journal.answers import APPROVE
 from engine.runs.models import Call, Run, Task
 from engine.sessions.models import CallKey, Repeatable
 
@@ -28,6 +29,10 @@ def was_sent(call: Call) -> bool:
 def _stands(call: Call) -> bool:
     """A call that the gate refused has no outcome to repeat, and is judged afresh."""
     return not call.finished or was_sent(call) or call.state == CallState.REJECTED
+
+
+def was_approved(call: Call) -> bool:
+    return Task.objects.filter(run=call.run_id, call_id=call.id, outcome=APPROVE).exists()
 
 
 def by_key(key: str, fingerprint: str) -> Call | None:
@@ -57,7 +62,10 @@ def equal_call(fingerprint: str, window: timedelta, *, is_named: bool) -> Call |
         [call] = rows.find(Call, {"id": call_id})
         if call.finished_at is None:
             return call
-        if not _stands(call) or not (is_named or Run.objects.filter(id=call.run_id, ended_at=None).exists()):
+        # One that was refused after its approval is owed to its caller once, who was told to come back for it.
+        if not (_stands(call) or (not fetched_at and was_approved(call))):
+            return None
+        if not (is_named or Run.objects.filter(id=call.run_id, ended_at=None).exists()):
             return None
         if fetched_at:
             did_not_happen = call.answered_by and call.state == CallState.FAILED  # So it may be made again at once.

@@ -1,30 +1,52 @@
-"""Which tool servers the gateway serves, and to whom. The live version decides that, at every request."""
+"""What the gateway serves, and to whom. The live version decides that, at every request."""
 
-from contextlib import suppress
+from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import lru_cache
+from typing import Self
 from uuid import UUID
 
 from engine import library
 from engine.access.models import Principal
-from engine.access.permissions import May, group_name, is_in_scope, starter, task_groups
+from engine.access.permissions import May, group_name, is_in_scope, starter
 from engine.apl import bindings
-from engine.gate.governed import Governed, check_governed
+from engine.gate.governed import check_governed
 from engine.library import Version
 from engine.protocol.documents.governance import Gateway
-from engine.protocol.documents.kinds import TOOL_SERVER
-from engine.protocol.errors import Denied, NotFound
+from engine.protocol.errors import Denied
+from engine.protocol.exact import Json
 from engine.protocol.wire import ToolBinding
+from engine.runs.models import Call, Run
+from engine.runs.unit import Command, Unit
 
 
 @dataclass(frozen=True)
-class Access:
-    """One principal's way to one tool server."""
+class Shown:
+    tools: list[Json]
+    error: str = ""  # Why the server's own list could not be had.
+    is_settled: bool = True  # Otherwise a listing is under way, and may add to it.
+    is_whole: bool = True
+
+
+@dataclass(frozen=True)
+class NotYet:
+    """The Session cannot take a call just now, and has recorded none."""
+
+    run_id: UUID
+    topic: str  # Notified when that may have changed.
+    waiting_for: str
+
+
+@dataclass(frozen=True)
+class Access(ABC):
+    """One principal's way to one endpoint: a tool server (servers.py), or a board (engine/served_agents.py)."""
 
     caller: Principal
     groups: list[str]
     version: Version
-    rules: Governed
+    name: str  # The `definition_key` of its Runs.
     gateway: Gateway
 
     @property
@@ -39,24 +61,61 @@ class Access:
     def is_among(self, groups: list[str]) -> bool:
         return not set(self.groups).isdisjoint(map(group_name, groups))
 
+    def checked(self) -> Self:
+        if not self.is_among(self.gateway.callers):
+            raise Denied(
+                f"'{self.caller.name}' is in none of the groups that '{self.version.key}' names under gateway.callers."
+            )
+        if not is_in_scope(self.caller, May.CALL_TOOLS):
+            raise Denied("This token may not call tools. That needs the scope tools:call.")
+        return self
 
-def admit(caller: Principal, project_id: UUID, server: str) -> Access:
-    version, rules = _live(project_id, server)
-    assert rules.server.gateway is not None
-    access = Access(caller, sorted(task_groups(caller, project_id)), version, rules, rules.server.gateway)
-    if not access.is_among(access.gateway.callers):
-        raise Denied(f"'{caller.name}' is in none of the groups that '{server}' names under gateway.callers.")
-    if not is_in_scope(caller, May.CALL_TOOLS):
-        raise Denied("This token may not call tools. That needs the scope tools:call.")
-    return access
+    @property
+    @abstractmethod
+    def tool_names(self) -> Collection[str]: ...
 
+    @property
+    @abstractmethod
+    def needs_named_sessions(self) -> bool: ...
 
-def _live(project_id: UUID, server: str) -> tuple[Version, Governed]:
-    with suppress(NotFound):  # Its message would name other servers, which are not this caller's to know.
-        version, rules = library.loaded(library.live_id(project_id, TOOL_SERVER, server), check_governed)
-        if rules.server.gateway:
-            return version, rules
-    raise NotFound(f"No tool server '{server[:200]}' is served here. Deploy one that has a 'gateway' section.")
+    @property
+    def instructions(self) -> str | None:
+        return None
+
+    @abstractmethod
+    def shown(self, *, may_start: bool) -> Shown: ...
+
+    def input_schema(self, tool: str) -> Json | None:
+        """If it may name arguments that a client must repeat in headers."""
+        return None
+
+    @abstractmethod
+    def repeat_window(self, tool: str) -> timedelta: ...
+
+    @abstractmethod
+    def begin(self, tx: Command, run: Run, name: str, context: Json) -> Unit: ...
+
+    @abstractmethod
+    def context_of(self, unit: Unit) -> Json: ...
+
+    def is_outdated(self, unit: Unit) -> bool:
+        """Whether a Session without a name should make way for one on the live version."""
+        return False
+
+    @abstractmethod
+    def propose(self, unit: Unit, tool: str, arguments: Json) -> Call | NotYet: ...
+
+    @abstractmethod
+    def topic_of(self, call: Call) -> str:
+        """Notified when the call may have something to tell its caller."""
+
+    def has_more_to_tell(self, call: Call) -> bool:
+        """Whether the answer to a call that has ended is worth holding a little longer."""
+        return False
+
+    @abstractmethod
+    def outcome(self, run: Run, call: Call) -> Json:
+        """Of a call that has ended, as an MCP result."""
 
 
 @lru_cache(maxsize=1024)

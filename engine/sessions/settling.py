@@ -8,11 +8,11 @@ from uuid import UUID
 
 from engine.gate import pipeline, relays
 from engine.protocol.wire import RELAY_TOPIC, CallState
-from engine.runs import work
+from engine.runs import ending, idle, work
 from engine.runs.journal import progress
-from engine.runs.models import Call, Job, JobState, Status
+from engine.runs.models import UNFINISHED_JOB, Call, Job, JobState, Status
 from engine.runs.unit import Unit
-from engine.sessions import lifecycle, state
+from engine.sessions import state
 
 
 def topic_of(call_id: UUID) -> str:
@@ -22,7 +22,7 @@ def topic_of(call_id: UUID) -> str:
 
 def begin(unit: Unit, job: Job, call: Call) -> None:
     """Judge a new call now if it can be, so that a refusal or a question for a person needs no worker."""
-    state.update(unit, active_at=unit.now.isoformat())
+    idle.note_activity(unit)
     if call.is_write:
         wait_for_turn(unit, job)
         _pass_turns(unit)
@@ -39,8 +39,13 @@ def settle(unit: Unit) -> None:
     _pass_turns(unit)
     _tell_callers(unit)
     _remind_workers(unit)
-    if state.of(unit).is_closed and not unit.run.ended_at and not lifecycle.has_pending(unit):
-        lifecycle.end(unit)
+    if idle.is_closed(unit.run) and not unit.run.ended_at and not has_pending(unit):
+        ending.withdraw(unit, key=idle.IDLE)
+        ending.end(unit, Status.COMPLETED)
+
+
+def has_pending(unit: Unit) -> bool:
+    return bool(unit.find(Job, state=UNFINISHED_JOB))
 
 
 def _pass_turns(unit: Unit) -> None:
@@ -77,7 +82,7 @@ def _tell_callers(unit: Unit) -> None:
     for call in unit.touched(Call):
         if call.finished_at == unit.now or call.state == CallState.OUTCOME_UNKNOWN:
             unit.notifies.add(topic_of(call.id))
-            state.update(unit, active_at=unit.now.isoformat())
+            idle.note_activity(unit)
 
 
 def _remind_workers(unit: Unit) -> None:

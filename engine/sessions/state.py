@@ -8,16 +8,14 @@ from engine.runs.unit import Unit
 
 @dataclass(frozen=True)
 class State:
-    active_at: str  # When it last took a call, or finished one.
-    is_closed: bool = False
     turn: str | None = None  # The Job of the write that may leave next.
     queue: list[str] = field(default_factory=list)  # The Jobs of the writes that wait for their turn.
     unclaimed: str | None = None  # The Job that was opened last, until a worker claims it.
 
 
 def of(unit: Unit) -> State:
-    return State(**unit.run.state)
+    return State(**unit.run.state.get("writes", {}))
 
 
 def update(unit: Unit, **changes: Any) -> None:
-    unit.run.state = vars(replace(of(unit), **changes))
+    unit.run.state = unit.run.state | {"writes": vars(replace(of(unit), **changes))}

@@ -53,7 +53,10 @@ def backtest(
         for judged in replayer.replay(transcript):
             if as_json or details:
                 (_print_row if as_json else _print_reasons)(run, judged)
-            decisions[judged.verdict.decision] += 1
+            if judged.lacks:
+                replayer.skipped[f"{judged.call.action} without the auto read {' and '.join(judged.lacks)}"] += 1
+                continue
+            decisions[judged.decision] += 1
             for each in [*judged.verdict.clauses, *judged.verdict.observed]:
                 places[each.clause, each.text, each in judged.verdict.observed].append(f"{run} call {judged.position}")
     _summarise(decisions, places, replayer.skipped, sys.stderr if as_json else None)
@@ -91,6 +94,8 @@ def _summarise(
         more = f", and {len(where) - EXAMPLES} more" if len(where) > EXAMPLES else ""
         say(f"{clause}{' (only observes)' if observes else ''} objects to {len(where)}: {text}", file)
         say(f"  {', '.join(where[:EXAMPLES])}{more}", file)
+    if not (decisions or skipped):
+        say("No write was found. Calls must be an assistant message's `tool_calls`, as in OpenAI's chat format.", file)
     if skipped:
         say(f"Not judged: {listed(skipped)}.", file)
 
@@ -125,7 +130,7 @@ def _print_row(run: str, judged: "Judged") -> None:
         "arguments": judged.call.arguments,
         "applied": judged.applied,
         "eligible": judged.eligible,
-        "verdict": verdict.decision,
+        "verdict": judged.decision,
         "clauses": [each.clause for each in verdict.clauses],
         "observed": [each.clause for each in verdict.observed],
         "reasons": [asdict(each) for each in verdict.clauses],
@@ -141,9 +146,10 @@ def _print_reasons(run: str, judged: "Judged") -> None:
     notes = [
         {True: "", False: "it failed", None: "no result"}[judged.applied],
         "" if judged.eligible else "not eligible",
+        f"a Case would first have made the auto read {' and '.join(judged.lacks)}" if judged.lacks else "",
     ]
     aside = f" ({'; '.join(filter(None, notes))})" if any(notes) else ""
-    say(f"{run}, call {judged.position}: {judged.call.action}: {judged.verdict.decision}{aside}")
+    say(f"{run}, call {judged.position}: {judged.call.action}: {judged.decision}{aside}")
     for ruling in [*judged.verdict.clauses, *judged.verdict.observed]:
         observes = " (only observes)" if ruling in judged.verdict.observed else ""
         for line in [f"{ruling.clause}{observes}: {ruling.text}", *lines(ruling.proof)]:

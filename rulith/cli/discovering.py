@@ -2,6 +2,8 @@
 
 import re
 import sys
+import textwrap
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlsplit
 
@@ -32,17 +34,31 @@ def discover(
     token: Annotated[
         str, typer.Option(envvar="RULITH_DISCOVER_TOKEN", help="A bearer token, if it needs one. It is not printed.")
     ] = "",
+    capability: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Instead, write a Capability, Agent, manifest and vault there.")
+    ] = None,
 ) -> None:
     """Print a tool-server document for a running MCP server. Every tool that may write needs approval."""
     from engine.apl.tool_servers import SERVER_NAME
 
     is_url = "://" in server
+    if not is_url and re.search(r"[/:]", server):
+        raise InvalidRequest("A server's address begins with https://, or on this machine with http://.")
     if not is_url and name not in ("", server):
         raise InvalidRequest("A stdio server's name is that of its entry in RULITH_AGENT_MCP_CONFIG. Leave --name out.")
     name = name or (_name_from(server) if is_url else server)
     if not re.fullmatch(SERVER_NAME, name):
         raise InvalidRequest(f"A tool server cannot be called '{name}'. Use lowercase letters, digits, _ and -.")
-    tools = usable(listed_tools(reached(server, token)))
+    target, approving = reached(server, token), _groups(approvers or ["rulith-admin"])
+    tools = usable(listed_tools(target))
+    if capability:
+        from rulith.cli import scaffolding
+
+        for path in scaffolding.write(capability, name, target, tools, approving, _groups(callers) if callers else ""):
+            say(f"Wrote {path}")
+        needs = f" It reads the token from {scaffolding.token_variable(name)}." if token and is_url else ""
+        say(f"Deploy the folder, issue the Agent '{name}' a Connection, and start `rulith tool-worker` there.{needs}")
+        return
     lines = [
         f"name: {name}",
         *(["transport: streamable-http", f"url: {quoted(server)}"] if is_url else ["transport: stdio"]),
@@ -54,7 +70,7 @@ def discover(
         lines += ["# To serve it to outside agents, add:", "# gateway: { callers: [agents] }"]
     lines.append("tools:")
     for tool, definition in tools.items():
-        lines += _tool_lines(tool, definition, _groups(approvers or ["rulith-admin"]))
+        lines += _tool_lines(tool, definition, approving)
     print("\n".join(lines))
     say(f"Found {len(tools)} tools. A worker calls them only if RULITH_AGENT_ALLOWED_TOOLS has {name}.", sys.stderr)
 
@@ -115,9 +131,14 @@ def claims_to_read(definition: Json) -> bool:
     return definition.get("annotations", {}).get("readOnlyHint") is True
 
 
+def summary_of(definition: Json) -> str:
+    return textwrap.shorten(
+        visible(next(iter(definition["description"].strip().splitlines()), "")), 100, placeholder=" ..."
+    )
+
+
 def _tool_lines(name: str, definition: Json, approvers: str) -> list[str]:
-    summary = visible(next(iter(definition["description"].strip().splitlines()), ""))[:100].rstrip()
-    lines = [f"  # {summary}"] if summary else []
+    lines = [f"  # {summary}"] if (summary := summary_of(definition)) else []
     if claims_to_read(definition):
         return [*lines, f"  {quoted(name)}: {{ policy: read }}  # It claims to be read-only. Check that it is."]
     return [*lines, f"  {quoted(name)}: {{ policy: approval_required, approvers: {approvers}, idempotency: none }}"]

@@ -12,10 +12,8 @@ def next_call(request: Json) -> tuple[str, Json]:
     told = [str(message["content"]) for message in request["messages"] if message["role"] in ("user", "tool")]
     called = [call["function"]["name"] for message in request["messages"] for call in message.get("tool_calls") or []]
     writes = [tool["function"]["name"] for tool in request["tools"] if "A write of" in tool["function"]["description"]]
-    board = next(text for text in reversed(told) if "\nOutcomes: " in text)
-    listed = re.search(r"^Eligible: .*\n((?:  .*\n)*)", board, re.MULTILINE)
-    eligible = re.findall(r"^  (\w+)\(", listed[1] if listed else "", re.MULTILINE)
-    if re.search(r"^Outcomes: .* is true", board, re.MULTILINE):
+    board, eligible = "\n".join(told), _eligible(told)
+    if " is true" in re.findall(r"^Outcomes: .*", board, re.MULTILINE)[-1]:
         return FINISH, {}
     if asked := re.search(r"(\w+)\((.*)\): ask ", told[-1]):
         return "board_ask", {
@@ -31,8 +29,20 @@ def next_call(request: Json) -> tuple[str, Json]:
     return "board_stop", {"reason": "The board offers nothing more. (Scripted answer.)"}
 
 
+def _eligible(told: list[str]) -> list[str]:
+    """The Actions of the last whole list, with the changes since."""
+    calls: list[str] = []
+    for heading, block in re.findall(
+        r"^(Eligible|Now eligible|No longer eligible):.*\n((?:  .*\n)*)", "\n".join([*told, ""]), re.MULTILINE
+    ):
+        listed = re.findall(r"^  (\w+\(.*)", block, re.MULTILINE)
+        kept = [] if heading == "Eligible" else [call for call in calls if call not in listed]
+        calls = kept if heading == "No longer eligible" else kept + listed
+    return [call.partition("(")[0] for call in calls]
+
+
 def _broken(board: str) -> list[Json]:
     """For the refunds Capability: one of each item that the complaint names."""
     message = "".join(re.findall(r"^  complaint\(.*message: (.*)", board, re.MULTILINE)).lower()
-    names = re.findall(r'^  item\(.*name: "([^"]*)"', board, re.MULTILINE)
+    names = dict.fromkeys(re.findall(r'^  item\(.*name: "([^"]*)"', board, re.MULTILINE))
     return [{"item": name, "qty": 1} for name in names if name.lower() in message]

@@ -36,7 +36,7 @@ from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC, RELAY_TOPIC, PinnedToo
 from engine.runs import control, messages, sweeper, tasks
 from engine.runs.models import OPEN_TASK, Call, Job, Run, Subscription, Task, Timer
 from engine.runs.payloads import Payloads
-from engine.sessions import calls, lifecycle, served
+from engine.sessions import calls, lifecycle, servers
 from engine.sessions.models import Session
 from rulith.testing import differences, fakes
 from workers.agent import attempt, relay
@@ -111,9 +111,15 @@ class Player:
         )
         caller = Principal(id=self.project_id, name=given.caller.name)
         groups = given.caller.groups or (rules.server.gateway.callers if rules.server.gateway else ["agents"])
-        access = served.Access(caller, groups, version, rules, Gateway(callers=groups, context_from=groups))
+        access = servers.ServerAccess(
+            caller, groups, version, version.key, Gateway(callers=groups, context_from=groups), rules
+        )
         arguments = asked.arguments if isinstance(asked.arguments, dict) else {}
-        return calls.accept(access, calls.Incoming(asked.call, arguments, "test", given.context)).call
+        accepted = calls.accept(
+            access, calls.Incoming(asked.call.removeprefix(f"{version.key}/"), arguments, "test", given.context)
+        )
+        assert isinstance(accepted, calls.Accepted)
+        return accepted.call
 
     def _call_or_close(self, run: Run) -> bool:
         """The agent makes its next call once nothing more comes of the last, and then closes its Session."""

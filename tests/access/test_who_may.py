@@ -68,7 +68,7 @@ API = {
     "worker": """GET /workers/me, PUT /workers/me, GET /workers/me/ai-credentials, POST /external-tasks/fetch-and-lock,
         POST /external-tasks/*/heartbeat, POST /external-tasks/*/extend-lock, POST /external-tasks/*/complete,
         POST /external-tasks/*/failure, POST /external-tasks/*/bpmn-error, POST /external-tasks/*/steps,
-        GET /external-tasks/*/tool-credentials/*, GET /external-tasks/*/files/*""",
+        GET /external-tasks/*/tool-credentials/*, GET /external-tasks/*/files/*, GET /external-tasks/*/steps""",
 }
 
 EDITING = ["edit", "save", "copy", "deploy", "start", "backtest", "write", "discard"]

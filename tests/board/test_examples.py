@@ -96,7 +96,7 @@ def backtest(cli, *turns, status="available", options=("--json",)):
         "backtest", AIRLINE, "--transcripts", "t.jsonl", "--facts", "f.jsonl", "--now", "2027-01-20", *options, **files
     )
     assert code == 0, errors
-    return [json.loads(line) for line in output.splitlines()] if options else output
+    return [json.loads(line) for line in output.splitlines()] if "--json" in options else output
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_a_wait_ends_at_its_time(shop):
 
 
 def test_a_paused_case_frees_its_slot_and_queues_again(shop):
-    shop.world.api.put(f"{shop.path}/concurrency", {"maxConcurrency": 1})
+    shop.world.api.put(f"{shop.path}/concurrency", {"maxConcurrency": 1, "releaseWhileWaiting": False})
     first, second, third = shop.open(LAMP), shop.open(LAMP), shop.open()
     shop.work()
     assert ([each.state for each in (first, second, third)], "with 1 ahead" in third.waiting) == (
@@ -162,7 +162,7 @@ def test_a_turn_on_ten_thousand_facts_sees_a_bounded_view_and_derives_only_what_
     shop.work()
 
     assert (case.outcome, "repaid" in derived, "loss" in derived) == ("refunded", True, False)
-    assert ("10,000 known" in shop.told[0], max(map(len, shop.told)) < 13_000) == (True, True)
+    assert ("and 9,990 more; view the topic 'item'" in shop.told[0], max(map(len, shop.told)) < 2000) == (True, True)
 
 
 def test_the_command_line_opens_shows_and_refuses(shop):

@@ -92,7 +92,7 @@ def serve_web(doomed, port):
 
     watch(calls, "accept", "accept", lambda access, incoming: incoming.tool)
     watch(repeats, "remember", "remember", lambda call, fingerprint: call.activity)  # Within that transaction.
-    watch(answers, "of", "answer", lambda call: call.activity)
+    watch(answers, "of", "answer", lambda access, call: call.activity)
     uvicorn.run(application, port=port, lifespan="off", log_config=None)
 
 

@@ -257,3 +257,29 @@ def test_what_only_observes_is_recorded_and_holds_nothing_back(gateway, client_c
 
     gateway.deploy(limits=[daily])  # What it counted while it observed still counts.
     assert "200 a day" in agent.call("refund", order_id="A-1", amount=1).text
+
+
+def test_a_call_that_is_refused_after_its_approval_says_so_once_and_is_then_judged_afresh(gateway):
+    caller = gateway.serve(OWN_ORDER, LARGE)
+    caller.call("get_order", order_id="A-1")
+    session = gateway.session(caller.call("refund", hold=0, order_id="A-1", amount=450))
+    gateway.orders["A-1"]["paid"] = 0
+    session.decide("approve")
+    wait_until(lambda: session.steps[1]["state"] == "FAILED")
+    gateway.orders["A-1"]["paid"] = 500
+    caller.call("get_order", order_id="A-1")
+
+    fetched, again = (caller.call("refund", hold=0, order_id="A-1", amount=450) for _ in range(2))
+
+    assert (fetched.state, "approved this call, but" in fetched.text, again.state) == ("denied", True, "pending")
+
+
+def test_a_deploy_warns_of_an_argument_that_the_tool_lacks_and_a_context_that_nobody_may_send(gateway):
+    gateway.serve().tools()
+
+    deployed = gateway.deploy(
+        OWN_ORDER, LARGE | {"require": "refund(amout: A), A <= 100"}, gateway={"context_from": []}
+    )
+
+    warnings = str(deployed["compatibilityReport"])
+    assert all(words in warnings for words in ("no argument 'amout'", "Did you mean 'amount'", "Add 'context_from'"))

@@ -52,7 +52,7 @@ def run(
     try:
         toolbox: loop.Toolbox
         if work.board_tools:
-            opening = (toolbox := BoardToolbox(work)).opening(job.variables)
+            opening = (toolbox := BoardToolbox(work, job.variables)).opening()
         else:
             toolbox, opening = (
                 McpToolbox(work, servers_of(held, options, secrets)),
@@ -62,6 +62,7 @@ def run(
         value = prompt.read_answer(work, said)
         report, extra = Completion(variables={work.result_variable: value}), {"confidence": _confidence(value)}
     except LetGo:
+        journal.keep()
         raise
     except Exception as error:
         report, error_type = _failure(held, _meaning(error), journal, secrets)

@@ -1,15 +1,29 @@
 """A worker's side of the journal: it reads back what earlier leases did, and records what comes next."""
 
+from itertools import takewhile
 from typing import Any
 
+from engine.protocol.caches import RunCache
 from engine.protocol.wire import NOT_SENT, CallKind, CallState, Policy, Step, StepReport
 from workers.held import Held, LetGo
+
+KEPT_JOURNALS = 500
+
+_kept = RunCache[list[Step]](KEPT_JOURNALS)  # By Job. A finished step never changes, so they cannot be out of date.
+
+
+def _left_out(held: Held) -> list[Step]:
+    wanted = held.job.steps_left_out
+    steps = [step for step in _kept.pop(held.job.id) or [] if step.attempt == held.job.attempt]
+    if len(steps) < wanted:
+        steps += held.ask(lambda: held.engine.steps(held.lease, len(steps)))
+    return steps[:wanted]
 
 
 class Journal:
     def __init__(self, held: Held) -> None:
         self.held = held
-        self.steps: list[Step] = list(held.job.steps or [])
+        self.steps: list[Step] = [*_left_out(held), *(held.job.steps or [])]
         self.position = 0
         self.has_recorded = False  # Under this lease. Until then, the loop is only replaying.
 
@@ -43,6 +57,11 @@ class Journal:
             step.request, step.result = report.request, report.result
         self.steps[self.position :] = [step]
         self.has_recorded = True
+
+    def keep(self) -> None:
+        """For this Job's next lease, if that comes to this process too."""
+        finished = list(takewhile(lambda step: step.state.finished, self.steps))
+        _kept.put(self.held.job.id, self.held.job.process_instance_id, finished)
 
     def may_have_written(self) -> bool:
         """Whether this conversation has made a call that is not known to be a read."""

@@ -23,7 +23,10 @@ def admit(inventory: Inventory, request: ActionRequest) -> Invocation:
     if request.source != tool.entry.source:
         raise NotSent(f"{tool.id} serves the Source '{tool.entry.source}', and the Action names '{request.source}'.")
     _check_policy(tool, request)
-    _check_arguments(tool.traits.params or tool.entry.params, request.arguments)
+    if not tool.entry.takes_its_servers_params:
+        _check_arguments(tool.traits.params or tool.entry.params, request.arguments)
+    if len(exact.dumps(request.arguments)) > MAX_PAYLOAD_BYTES:
+        raise NotSent("The arguments are larger than 1 MiB.")
     _check_review(tool, request)
     fence, policy = tool.entry.fence, request.policy
     return Invocation(
@@ -57,8 +60,6 @@ def _check_arguments(params: dict[str, str], arguments: exact.Json) -> None:
             faults.append(f"'{name}' must be a {kind}")
     if faults:
         raise NotSent(f"The arguments do not fit the Tool: {'; '.join(faults)}.")
-    if len(exact.dumps(arguments)) > MAX_PAYLOAD_BYTES:
-        raise NotSent("The arguments are larger than 1 MiB.")
 
 
 def _is_a(kind: str, value: Any) -> bool:

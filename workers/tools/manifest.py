@@ -62,6 +62,10 @@ class Entry(Part):
     source_types: list[SourceType] = []
     env: Environment | None = None
 
+    @property
+    def takes_its_servers_params(self) -> bool:
+        return self.adapter == "mcp" and "params" not in self.model_fields_set
+
 
 class Manifest(Part):
     format: Literal["rulith-worker-tools/1"]

@@ -14,6 +14,7 @@ from django.utils.encoding import iri_to_uri
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_GET
 
+from engine import served_agents
 from engine.access import oidc
 from engine.access.models import DEFAULT_PROJECT, Principal
 from engine.api.handover import Handover
@@ -21,7 +22,7 @@ from engine.api.mcp.server import Exchange
 from engine.api.plumbing import NO_TOKEN, error_response, json_response, principal_of
 from engine.protocol import config
 from engine.protocol.errors import Denied, TooMany, Unauthenticated
-from engine.sessions import served
+from engine.sessions import servers
 
 METADATA = "/.well-known/oauth-protected-resource"  # RFC 9728. The endpoint's own path follows it.
 
@@ -29,12 +30,14 @@ _requests: dict[int, Counter[UUID]] = {}  # Of each caller, in this second.
 
 
 @csrf_exempt  # Cookies count for nothing here.
-def endpoint(request: HttpRequest, server: str, project: UUID = DEFAULT_PROJECT) -> HttpResponse:
+def endpoint(request: HttpRequest, name: str, project: UUID = DEFAULT_PROJECT, case_type: str = "") -> HttpResponse:
     try:
         _check_origin(request)
         caller = _caller(request)
         _count(caller)
-        access = served.admit(caller, project, server)
+        access = (
+            served_agents.admit(caller, project, name, case_type) if case_type else servers.admit(caller, project, name)
+        )
         if request.method != "POST":  # With no session of MCP's own, there is nothing to listen to or to delete.
             return HttpResponse(status=405, headers={"Allow": "POST"})
         return Handover(Exchange(access, request))
@@ -90,10 +93,11 @@ def metadata(request: HttpRequest, own_path: str) -> HttpResponse:
 
 
 urlpatterns = [
-    path("api/v1/mcp/<str:server>", endpoint, name="mcp"),
-    path("api/v1/projects/<uuid:project>/mcp/<str:server>", endpoint, name="project-mcp"),
-    # People paste addresses with a last slash, and clients do not all follow a redirect.
-    path("api/v1/mcp/<str:server>/", endpoint),
-    path("api/v1/projects/<uuid:project>/mcp/<str:server>/", endpoint),
+    *(
+        path(f"api/v1/{project}mcp/{served}{slash}", endpoint, name=f"{prefix}{kind}{slash}")
+        for project, prefix in (("", ""), ("projects/<uuid:project>/", "project-"))
+        for served, kind in (("<str:name>", "mcp"), ("agents/<str:name>/<str:case_type>", "mcp-agent"))
+        for slash in ("", "/")  # People paste addresses with a last slash, and clients do not all follow a redirect.
+    ),
     re_path(rf"^{re.escape(METADATA[1:])}(?P<own_path>/api/v1/(?:projects/[0-9a-f-]{{36}}/)?mcp/[\w/-]+)$", metadata),
 ]

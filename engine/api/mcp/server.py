@@ -20,17 +20,16 @@ from starlette.types import Message, Receive, Scope, Send
 
 from engine.api.handover import in_thread, wait
 from engine.api.mcp.reply import Reply
-from engine.gate import pins, tool_servers
 from engine.protocol import exact
 from engine.protocol.documents.governance import MAX_HOLD_SECONDS
 from engine.protocol.errors import EngineUnavailable, InvalidRequest, Refused
 from engine.protocol.exact import Json
 from engine.runs import listener
 from engine.runs.models import Call
-from engine.sessions import answers, calls, listing, repeats, served, settling
+from engine.sessions import answers, calls, listing, repeats
 from engine.sessions.answers import Answer
 from engine.sessions.calls import Accepted, Incoming
-from engine.sessions.served import Access
+from engine.sessions.served import Access, NotYet
 
 log = logging.getLogger(__name__)
 
@@ -59,8 +58,7 @@ class Exchange:
     def __init__(self, access: Access, request: HttpRequest) -> None:
         self.access, self.body, self.headers = access, request.body, request.headers
         # The SDK checks the headers that mirror a tool's arguments, and cannot wait for the database to name them.
-        binding = served.bindings_of(access.version.id).get(self.headers.get("Mcp-Name", ""))
-        self.pinned = binding and pins.pinned(access.project_id, tool_servers.gated(binding))
+        self.input_schema = access.input_schema(self.headers.get("Mcp-Name", ""))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.reply, unread = Reply(send), [{"type": "http.request", "body": self.body}]
@@ -79,9 +77,10 @@ class Exchange:
 
     def _server(self) -> Server[Any]:
         server: Server[Any] = Server(
-            self.access.version.key,
+            self.access.name,
+            instructions=self.access.instructions,
             version=_own_version(),
-            get_tool_input_schema=lambda name: exact.with_floats(self.pinned["inputSchema"]) if self.pinned else None,
+            get_tool_input_schema=lambda name: exact.with_floats(self.input_schema),
             on_list_tools=self._guarded(self._list_tools),
             on_call_tool=self._guarded(self._call_tool),
         )
@@ -111,13 +110,14 @@ class Exchange:
             self.reply.expect_delay((context.params or {}).get("_meta", {}).get("progressToken"))
 
     async def _list_tools(self, context: Any, params: Any) -> Json:
-        deployed = self.access.version
-        shown = await in_thread(listing.shown, deployed, may_start=True)
+        shown = await in_thread(self.access.shown, may_start=True)
         if not shown.is_settled:
             self._expect_delay(context)
             seconds = PINNED_LISTING_SECONDS if shown.is_whole else LISTING_SECONDS
-            look = partial(listing.shown, deployed, may_start=False)
-            shown = await _watch(listing.topic_of(deployed.id), seconds, look, lambda each: each.is_settled)
+            look = partial(self.access.shown, may_start=False)
+            shown = await _watch(
+                listing.topic_of(self.access.version.id), time.monotonic() + seconds, look, lambda each: each.is_settled
+            )
         if not shown.tools and (shown.error or not shown.is_settled):
             waiting = "No Agent Worker has listed this server's tools yet. See whether one is running, and try again."
             raise MCPError(INTERNAL_ERROR, shown.error or waiting)
@@ -128,7 +128,7 @@ class Exchange:
         try:
             incoming, hold = self._incoming(), self._hold()
             self._expect_delay(context)
-            answer = await self._answer(await in_thread(calls.accept, self.access, incoming), hold)
+            answer = await self._answer(incoming, time.monotonic() + hold)
         except Refused as refusal:
             answer = answers.refusal(refusal.message)
         except EngineUnavailable:
@@ -139,13 +139,24 @@ class Exchange:
         self.reply.result = answer.to_wire()
         return {"resultType": "complete", "content": []}
 
-    async def _answer(self, accepted: Accepted, hold: float) -> Answer:
+    async def _answer(self, incoming: Incoming, deadline: float) -> Answer:
+        accept = partial(calls.accept, self.access, incoming)
+        if isinstance(accepted := await in_thread(accept), NotYet):
+            accepted = await _watch(accepted.topic, deadline, accept, lambda each: isinstance(each, Accepted))
+        if isinstance(accepted, NotYet):
+            return answers.not_begun(accepted)
         call = accepted.call
-        if not answers.is_ready(call):
-            call = await _watch(settling.topic_of(call.id), hold, partial(answers.current, call.id), answers.is_ready)
+        if not answers.is_ready(call) or await in_thread(self.access.has_more_to_tell, call):
+            look = partial(self._look_at, call.id)
+            call, _ = await _watch(self.access.topic_of(call), deadline, look, lambda found: found[1])
         if not call.finished and not call.is_write:
             await in_thread(repeats.remember, call, accepted.fingerprint)
-        return await in_thread(answers.of, call, is_repeat=accepted.is_repeat)
+        return await in_thread(answers.of, self.access, call, is_repeat=accepted.is_repeat)
+
+    def _look_at(self, call_id: UUID) -> tuple[Call, bool]:
+        """The call as it is now, and whether to answer."""
+        call = answers.current(call_id)
+        return call, answers.is_ready(call) and not self.access.has_more_to_tell(call)
 
     def _incoming(self) -> Incoming:
         """From the body itself, since the SDK's copy has lost digits. What `_meta` says goes before a header."""
@@ -203,12 +214,12 @@ class Exchange:
             return {}
         if call.finished and not call.is_write:
             repeats.note_fetched(call)
-        return _task(call, answers.of(call))
+        return _task(call, answers.of(self.access, call))
 
 
-async def _watch(topic: str, seconds: float, look: Callable[[], T], is_ready: Callable[[T], bool]) -> T:
+async def _watch(topic: str, deadline: float, look: Callable[[], T], is_ready: Callable[[T], bool]) -> T:
     """Look again at each notification, and at growing intervals in case one is lost."""
-    deadline, pause = time.monotonic() + seconds, 1.0
+    pause = 1.0
     with listener.listening_on_loop([topic]) as notified:
         while not is_ready(found := await in_thread(look)) and (remaining := deadline - time.monotonic()) > 0:
             await wait(notified, min(pause, remaining))

@@ -64,11 +64,11 @@ def run(call: Invocation) -> ActionResult:
     _check_status(call, answer)
     marker = (call.tool.entry.fence.completion or Completion()).marker
     if marker is None:
-        return ActionResult(result=_result(call, answer))
+        return ActionResult(result=_result(call, answer), is_text=bool(answer.body) and not answer.is_json)
     with suppress(faults.Undeliverable):
         result = _result(call, answer)
         if isinstance(result, dict) and exact.dumps(result.get(marker.field)) == exact.dumps(marker.equals):
-            return ActionResult(result=result)
+            return ActionResult(result=result, is_text=bool(answer.body) and not answer.is_json)
     raise faults.InDoubt(f"The Source answered HTTP {answer.status}, but its body does not confirm the write.")
 
 

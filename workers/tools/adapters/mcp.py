@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from engine.protocol import exact
+from engine.protocol import exact, relays, schemas
 from engine.protocol.actions import ActionResult, Image
 from engine.protocol.suggest import did_you_mean
 from engine.protocol.wire import ToolDefinition
@@ -51,7 +51,20 @@ def describe(tool: Tool) -> ToolDefinition | None:
 def prepare(call: Invocation) -> tuple[ToolDefinition, Callable[[], ActionResult]]:
     client = _client(call.tool, call.seconds)
     # A tool that is not listed may still work. An empty definition lets the engine notice if it used to be listed.
-    return _definition(client, call.tool) or ToolDefinition(input_schema={}), partial(_run, client, call)
+    definition = _definition(client, call.tool)
+    if call.tool.entry.takes_its_servers_params:
+        _check_arguments(definition, call.request.arguments)
+    return definition or ToolDefinition(input_schema={}), partial(_run, client, call)
+
+
+def _check_arguments(definition: ToolDefinition | None, arguments: exact.Json) -> None:
+    """Against the tool's own schema, which the engine pins."""
+    schema = definition.input_schema if definition else {}
+    declared = schema.get("properties", {})
+    if not schema.get("additionalProperties") and (odd := [name for name in arguments if name not in declared]):
+        raise faults.NotSent(f"The arguments do not fit the Tool: its server does not declare '{odd[0][:64]}'.")
+    if broken := schemas.violation(schema, arguments):
+        raise faults.NotSent(f"The arguments do not fit the Tool at {broken.json_path}: {broken.message[:300]}.")
 
 
 def _definition(client: McpClient, tool: Tool) -> ToolDefinition | None:
@@ -81,6 +94,7 @@ def _run(client: McpClient, call: Invocation) -> ActionResult:
     images, notes = answer.images_within(room)
     return ActionResult(
         result=result,
+        is_text=result == {"text": relays.value_of(answer.as_sent)},
         truncated=not (answer.is_structured or (is_whole and len(images) == len(answer.images))),
         images=[Image.model_validate(image) for image in images],
         notes=notes + answer.left_out[:5] if room > 0 else [],

@@ -1,4 +1,4 @@
-"""What a process keeps in memory about Runs: their keys, rows and boards.
+"""What a process keeps in memory about Runs: their keys, rows, boards and conversations.
 
 An erasure must reach these too. The process that erases a Run drops its entries at once. Every other process drops
 them because no entry outlasts a minute without use, which rests on no message that could be lost.
