@@ -11,10 +11,10 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 from pathlib import Path
@@ -40,9 +40,11 @@ class Replay(BaseHTTPRequestHandler):
     shop: RecordedShop
     calls: list[Recorded]
     requests: list[Json]
+    times: list[float]
 
     def do_POST(self) -> None:
         made = len(self.requests)
+        self.times.append(time.perf_counter())
         self.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         call = self.calls[made] if made < len(self.calls) else Recorded("board_stop", {"reason": "It is over."})
         self.shop.result = call.result or ""
@@ -98,7 +100,7 @@ def retail_desk() -> Iterator[Client]:
 
 
 def replay(owner: Client, calls: list[Recorded]) -> tuple[str, list[Json]]:
-    Replay.calls, Replay.requests = calls, []
+    Replay.calls, Replay.requests, Replay.times = calls, [], []
     case_id = owner.request("POST", "/agents/retail-desk/cases/chat", {})["caseId"]
     owner.wait(case_id, timeout=300)
     return case_id, Replay.requests
@@ -116,7 +118,9 @@ def compare_sizes(owner: Client, folder: Path) -> None:
     sums, policy = Counter[str](), len((folder / "policy.md").read_text())
     for recorded in conversations(folder).values():
         calls = [call for call in recorded if call.tool in ACTIONS]
-        requests = replay(owner, calls)[1]
+        case_id, requests = replay(owner, calls)
+        if len(requests) <= len(calls):
+            print(f"A Case stopped early: {owner.get(case_id).waiting_for[0].message[:200]}")
         told = [each["content"] for each in requests[-1]["messages"] if each["role"] == "tool"]
         sums["not reached"] += len(calls) - len(told)
         for at, (call, text) in enumerate(zip(calls, told, strict=False)):
@@ -144,16 +148,10 @@ def compare_sizes(owner: Client, folder: Path) -> None:
 
 
 def compare_turns(owner: Client) -> None:
-    """From a turn's answer to the start of the next: the Action, both claims and the board, but not the model."""
-    calls = [
-        Recorded("get_product_details", {"product_id": str(n)}, json.dumps({"name": "Lamp"})) for n in range(LONG_CASE)
-    ]
-    case_id = replay(owner, calls)[0]
-    path = f"/instances/{case_id}/agent-steps"
-    steps = [each for page in range(7) for each in owner.request("GET", path, params={"size": 100, "page": page})]
-    turns = sorted((each for each in steps if each["kind"] == "MODEL_CALL"), key=lambda each: each["sequence"])
-    moment = datetime.fromisoformat
-    gaps = [(moment(b["startedAt"]) - moment(a["finishedAt"])).total_seconds() * 1000 for a, b in pairwise(turns)]
+    """From a turn's answer to the next request: the Action, both claims, the board, and the worker's own part."""
+    product = json.dumps({"name": "Lamp"})
+    replay(owner, [Recorded("get_product_details", {"product_id": str(n)}, product) for n in range(LONG_CASE)])
+    gaps = [(later - earlier) * 1000 for earlier, later in pairwise(Replay.times)]
     early, late = median(gaps[2:19]), median(gaps[192:209])
     print(f"Between two turns: {early:.0f} ms around the 10th, {late:.0f} around the 200th: {late / early:.2f} times.")
 

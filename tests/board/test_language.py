@@ -25,6 +25,7 @@ def board(cli):
         ("0.1 + 0.2", "0.3"),
         ("9007199254740993 * 10", "90071992547409930"),
         ("1 / 3 * 3", "1"),
+        ('[type(1.5), type("1"), type(null), type([]), type(now)]', '["number","text","null","list","time"]'),
         ("round(2 / 3, 2)", "0.67"),
         ("[round(2.5, 0), round(-2.5, 0), round(1.005, 2), round(5, 2)]", "[3,-3,1.01,5.00]"),
         ("sum(P for line(price: P))", "0.3"),
