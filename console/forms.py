@@ -4,13 +4,14 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from django import forms
+from django.http import QueryDict
 from pydantic import ValidationError
 from pydantic.alias_generators import to_snake
 
 from console.pages import Request
 from engine.apl.variables import Variable
 from engine.protocol import exact
-from engine.protocol.errors import InvalidRequest
+from engine.protocol.errors import Conflict, InvalidRequest
 from engine.protocol.wire import Message
 
 M = TypeVar("M", bound=Message)
@@ -25,6 +26,33 @@ def cleaned(form: forms.Form) -> dict[str, Any]:
     if not form.is_valid():
         raise InvalidRequest("Nothing was changed. Correct the marked fields.")
     return form.cleaned_data
+
+
+def changes(form: "Versioned") -> dict[str, Any]:
+    """Only the fields that this person changed, so that they undo nothing that somebody else has saved meanwhile."""
+    given, mine = cleaned(form), form.changed_data
+    for name in mine:
+        field, present, hidden = form.fields[name], form.initial.get(name), form.add_initial_prefix(name)
+        if hidden in form.data and field.to_python(present) not in (field.to_python(form.data[hidden]), given[name]):
+            form.data[hidden] = "" if present is None else str(present)  # So that saving again goes through.
+            raise Conflict(
+                f"Nothing was saved. Somebody has set “{field.label}” to {form.data[hidden] or 'nothing'} meanwhile. "
+                "Save again to replace that."
+            )
+    return {name: given[name] for name in mine}
+
+
+class Versioned(forms.Form):
+    """It sends back what it showed, beside what was typed. `initial` holds the present values."""
+
+    data: QueryDict
+
+    def __init__(self, request: Request, action: str, initial: dict[str, Any]) -> None:
+        if data := posted(request, action):
+            request.POST = data = data.copy()  # `changes` may write in it.
+        super().__init__(data, initial=initial)
+        for field in self.fields.values():
+            field.show_hidden_initial = True
 
 
 def message(kind: type[M], **fields: Any) -> M:

@@ -3,13 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from itertools import groupby
 
 from django.db.models import QuerySet
 
 from console.inspector import FAILURES
+from console.templatetags.console import lasting
 from engine.apl.nodes.base import Node
-from engine.runs.models import Event, Run
+from engine.protocol.exact import Json
+from engine.runs.models import Event, Run, Task
+from engine.runs.payloads import Payloads
 
 # Each is filled from the event's details and its actor.
 _SENTENCES = {
@@ -29,7 +33,7 @@ _SENTENCES = {
     "EXTERNAL_TASK_COMPLETED": "The job completed on attempt {attempt}.",
     "EXTERNAL_TASK_FAILED": "Job failed on attempt {attempt}.",
     "EXTERNAL_TASK_OUTPUT_REJECTED": "The result of attempt {attempt} was refused.",
-    "EXTERNAL_TASK_DEFERRED": "The job was put off for {delayMs} ms, which costs no attempt.",
+    "EXTERNAL_TASK_DEFERRED": "The job was put off for {delay}, which costs no attempt.",
     "EXTERNAL_TASK_BPMN_ERROR": "The worker reported a business error.",
     "EXTERNAL_TASK_CANCELLED": "The job was withdrawn.",
     "EXTERNAL_TASK_RETRIES_SET": "{actor} set the job's retries to {retries}.",
@@ -47,6 +51,7 @@ _SENTENCES = {
     "DELEGATION_PROPOSED": "The agent proposed {toolRef}.",
     "DELEGATION_APPROVED": "{actor} approved {toolRef}.",
     "DELEGATION_REJECTED": "{actor} rejected {toolRef}.",
+    "SESSION_CLOSED": "{actor} closed it.",
     "CASE_QUEUED": "It joined the queue for a slot.",
     "CASE_SLOT_TAKEN": "It got a slot.",
     "CASE_SLOT_RELEASED": "It gave up its slot.",
@@ -120,19 +125,28 @@ def newest_first(run: Run) -> QuerySet[Event]:
     return run.history.exclude(type="EXTERNAL_TASK_LOCK_EXTENDED").order_by("-number")
 
 
-def steps(events: Iterable[Event], nodes: Mapping[str, Node]) -> list[Step]:
+def steps(events: Iterable[Event], nodes: Mapping[str, Node], run: Run) -> list[Step]:
     in_order = sorted(events, key=lambda event: event.number)
+    signed = Task.objects.filter(
+        run=run, id__in={each.details["taskId"] for each in in_order if "answer" in each.details}
+    )
+    answers = {str(id): Payloads(run).open(sealed) or [] for id, sealed in signed.values_list("id", "answers")}
     return [
-        Step(activity, nodes.get(activity), [_line(event) for event in group])
+        Step(activity, nodes.get(activity), [_line(event, answers) for event in group])
         for activity, group in groupby(in_order, key=lambda event: event.activity)
     ]
 
 
-def _line(event: Event) -> Line:
+def _line(event: Event, answers: Mapping[str, list[Json]]) -> Line:
     details = {
         name: ", ".join(map(str, value)) if isinstance(value, list) else value for name, value in event.details.items()
     }
+    details["delay"] = lasting(timedelta(milliseconds=float(event.details.get("delayMs", 0))))
     pattern = _SENTENCES.get(event.type, event.type.replace("_", " ").capitalize() + ".")
     sentence = pattern.format_map(defaultdict(str, details | {"actor": event.actor}))
     remarks = [remark.format(details[name]) for name, remark in _REMARKS.items() if details.get(name)]
+    if "answer" in event.details and (given := answers.get(event.details["taskId"])):
+        answer = given[event.details["answer"]]
+        remarks += [f"replaces the answer of {' and '.join(answer['replaces'])}"] if answer["replaces"] else []
+        remarks += [f"“{answer['comment']}”"] if answer["comment"] else []
     return Line(event, sentence, remarks, event.type.endswith(_TROUBLE))

@@ -26,6 +26,8 @@ POLICY = (
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
+PRESSES, MOST_PRESSES = "presses", 20  # In the session.
+
 View = Callable[..., HttpResponseBase]
 
 
@@ -73,6 +75,23 @@ def page(permission: May | None, **actions: View) -> Callable[[View], View]:
         return guarded
 
     return decorate
+
+
+def once(action: View) -> View:
+    """For an action that answers with a page and not a redirect, so that reloading the page would post it again."""
+
+    @wraps(action)
+    def guarded(request: Request, **parameters: Any) -> HttpResponseBase:
+        # Each rendering of a form masks its CSRF token differently, so the same bytes are the same press.
+        press, earlier = exact.digest(dict(request.POST.lists()))[:16], request.session.get(PRESSES, [])
+        if press in earlier:
+            return done(request, "That was done already, and nothing is done again. A secret is shown only once.")
+        response = action(request, **parameters)
+        if "csrfmiddlewaretoken" in request.POST:
+            request.session[PRESSES] = [*earlier[-MOST_PRESSES:], press]
+        return response
+
+    return guarded
 
 
 def to_sign_in(request: HttpRequest) -> HttpResponse:

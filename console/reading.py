@@ -8,11 +8,13 @@ from django.db.models import Exists, OuterRef, QuerySet, Subquery
 from console import diffs
 from console.pages import Request
 from engine import library, readers
+from engine.access.models import Principal
+from engine.access.permissions import May, allowed
 from engine.apl.tool_servers import ToolServer, check_tool_server
 from engine.cases import connections
 from engine.cases.models import Case, Connection
 from engine.library import Version
-from engine.protocol import exact
+from engine.protocol import exact, redaction
 from engine.protocol.documents.kinds import TOOL_SERVER
 from engine.protocol.errors import NotFound
 from engine.protocol.exact import Json
@@ -44,13 +46,15 @@ def variables(run: Run) -> Json:
     return {"variables": values, "masked": reader.sensitive_names(run), "subject": reader.subject(values)}
 
 
-def write_in_question(incident: Incident) -> Json:
-    """Whoever must look for a write in another system has to know what it was."""
+def write_in_question(reader: Principal, incident: Incident) -> Json:
+    """Whoever must look for a write in another system has to know what it was, apart from its sensitive values."""
     call_id = incident.details.get("earlierCall") or (incident.call_id if incident.outlives_work else None)
     if call_id is None:
         return {}
     call = Call.objects.select_related("run").get(id=call_id)
-    return {"call": call, "arguments": entries.arguments_of(Payloads(call.run).open(call.request))}
+    payloads = Payloads(call.run)
+    hidden = [] if allowed(reader, May.READ_PAYLOADS) else payloads.open(call.run.sensitive) or []
+    return {"call": call, "arguments": redaction.redact(entries.arguments_of(payloads.open(call.request)), hidden)}
 
 
 def tool_servers(project_id: UUID) -> list[tuple[Version, ToolServer]]:

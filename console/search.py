@@ -9,9 +9,9 @@ from django.db.models import Q, QuerySet
 from django.db.models.lookups import Exact
 from django.http import QueryDict
 
-from engine.protocol.documents.kinds import SESSION
+from engine.protocol.documents.kinds import CASE, PROCESS, SESSION
 from engine.runs import starts
-from engine.runs.models import Incident, Run, Status
+from engine.runs.models import LIVE, Incident, Run, Status
 from engine.runs.models.run import SHORT_ID
 
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -40,21 +40,32 @@ class Search(forms.Form):
 
     def __init__(self, data: QueryDict, project_id: UUID, driver: str) -> None:
         super().__init__(data, label_suffix="")
-        self.project_id, self.driver = project_id, driver
+        self.project_id, self.drivers = project_id, [driver] if driver else [PROCESS, CASE, SESSION]
         if driver == SESSION:
             self.fields["key"].label = "Name or id"
         stuck = Incident.objects.filter(project_id=project_id, resolved_at=None).values("run")
-        self.states = {"all": Q(), "incident": Q(id__in=stuck)} | {
+        self.states = {"all": Q(), "live": Q(status__in=LIVE), "incident": Q(id__in=stuck)} | {
             each.lower(): Q(status=each) for each in Status.values
         }
-        self.state = chosen if (chosen := data.get("status", "").lower()) in self.states else "all"
+        asked = data.get("status", "").strip().lower() or "all"
+        self.state = "active" if asked == "running" else asked  # That is the API's word for it.
+
+    def clean(self) -> None:
+        if self.state not in self.states:
+            raise forms.ValidationError(f"There is no status '{self.state[:40]}'. Choose one of the tabs.")
+
+    @property
+    def in_words(self) -> list[str]:
+        """The filters that are set."""
+        chosen = [f"{field.label}: {field.value()}" for field in self if field.value()]
+        return chosen if self.state == "all" else [f"Status: {self.state}", *chosen]
 
     def narrow(self, runs: QuerySet[Run], state: str | None = None) -> QuerySet[Run]:
         """A filter that cannot be read matches nothing, so that no bulk action takes it for 'all'."""
         if not self.is_valid():
             return runs.none()
         given = self.cleaned_data
-        runs = runs.filter(self.states[state or self.state], project_id=self.project_id, driver=self.driver)
+        runs = runs.filter(self.states[state or self.state], project_id=self.project_id, driver__in=self.drivers)
         if text := given["key"]:
             runs = runs.filter(starts.with_business_key(self.project_id, text) | by_id(text))
         since, until = (day and datetime.combine(day, time(), UTC) for day in (given["since"], given["until"]))

@@ -71,7 +71,7 @@ class TaskForm(forms.Form):
 
     def submit(self) -> Json:
         """Uploads are kept even if the rest is refused, so that nobody has to choose them twice."""
-        faults = self._upload()
+        faults = self.upload()
         hidden = self.hidden()
         faults += [{"field": name, "message": " ".join(map(str, said))} for name, said in self.errors.items()]
         if faults := [fault for fault in faults if fault["field"] not in hidden]:
@@ -80,7 +80,7 @@ class TaskForm(forms.Form):
             name: value for name, value in self.values().items() if value not in (None, []) or name in self.existing
         }
 
-    def _upload(self) -> list[Json]:
+    def upload(self) -> list[Json]:
         self.request.POST = self.data = self.data.copy()  # type: ignore[assignment]
         faults = []
         for field in self.form.fields:

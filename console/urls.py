@@ -32,6 +32,7 @@ urlpatterns = [
     path("inbox/<uuid:task_id>/", inbox.task_page, name="task"),
     path("files/<uuid:file_id>/", inbox.file, name="file"),
     path("overview/", overview.overview, name="overview"),
+    path("runs/", runs.runs, {"driver": ""}, name="runs"),
     path("instances/", runs.runs, {"driver": PROCESS}, name="instances"),
     path("instances/<uuid:run_id>/", run.run_page, name="instance"),
     path("instances/<uuid:run_id>/calls/<uuid:call_id>/", run.call_payloads, name="call"),

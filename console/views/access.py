@@ -4,12 +4,12 @@ from django import forms as fields
 from django.http import HttpResponse
 
 from console import forms
-from console.pages import Request, done, page, show
+from console.pages import Request, done, once, page, show
 from console.paging import paged
 from console.projects import CHOSEN
 from engine.access import audit, identities, oidc, projects, tokens
-from engine.access.models import Role
-from engine.access.permissions import SCOPES, May, allowed
+from engine.access.models import Member, Role
+from engine.access.permissions import SCOPES, May, allowed, group_name
 
 PEOPLE_SHOWN = 25
 ROLES = {
@@ -29,18 +29,36 @@ class MemberForm(fields.Form):
         widget=fields.CheckboxSelectMultiple,
     )
     task_groups = fields.CharField(
-        required=False, help_text="Whose tasks a reviewer gets here, such as: finance, sales."
+        required=False,
+        show_hidden_initial=True,
+        help_text="Whose tasks a reviewer gets here, such as: finance, sales. Left alone, an existing member's stay.",
     )
+
+
+def _member(request: Request, kind: str, name: str) -> Member | None:
+    who = {"group": group_name(name)} if kind == "group" else {"principal__name": name}
+    return projects.members(request.user, request.project_id).filter(**who).first() if name.isprintable() else None
 
 
 def _grant(request: Request) -> HttpResponse:
-    given = forms.cleaned(MemberForm(request.POST))
-    who = {given["kind"]: given["name"]}
+    given = forms.cleaned(form := MemberForm(request.POST))
+    existing, groups = _member(request, given["kind"], given["name"]), forms.names(given["task_groups"])
+    if existing and "task_groups" not in form.changed_data:
+        groups = existing.task_groups
     wanted = forms.message(
-        projects.Membership, **who, roles=given["roles"], task_groups=forms.names(given["task_groups"])
+        projects.Membership, **{given["kind"]: given["name"]}, roles=given["roles"], task_groups=groups
     )
     projects.set_member(request.user, request.project_id, wanted)
-    return done(request, f"The roles of {given['name']} are saved.")
+    has_no_tasks = Role.REVIEWER in given["roles"] and not groups
+    note = " With no task group, they get only the tasks of groups that they are in." if has_no_tasks else ""
+    return done(request, f"The roles of {given['name']} are saved.{note}", request.path)
+
+
+def _member_form(request: Request) -> MemberForm:
+    kind, name = request.GET.get("kind", ""), request.GET.get("edit", "")
+    member = _member(request, kind, name) if name else None
+    shown = member and {"kind": kind, "name": name, "roles": member.roles, "task_groups": ", ".join(member.task_groups)}
+    return MemberForm(forms.posted(request, "grant"), initial=shown)
 
 
 def _remove(request: Request) -> HttpResponse:
@@ -68,7 +86,7 @@ def members(request: Request) -> HttpResponse:
     if provider and allowed(request.user, May.CONFIGURE):
         found = identities.people(request.user, request.GET.get("person", ""))[:PEOPLE_SHOWN]
         people = [(each, identities.all_groups(provider, each)) for each in found]
-    form = MemberForm(forms.posted(request, "grant"))
+    form = _member_form(request)
     return show(request, "members", listed=listed, form=form, people=people, people_shown=PEOPLE_SHOWN)
 
 
@@ -84,6 +102,7 @@ class TokenForm(fields.Form):
     days = fields.IntegerField(label="Days until it expires", initial=tokens.DEFAULT_DAYS)
 
 
+@once
 def _create_token(request: Request) -> HttpResponse:
     given = forms.cleaned(TokenForm(request.POST))
     secret = tokens.create_token(

@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from console import forms, reading, snippets
-from console.pages import Request, done, page, show
+from console.pages import Request, done, once, page, show
 from console.paging import count, paged
 from engine import library
 from engine.access.permissions import May, allowed, authorize
@@ -79,6 +79,7 @@ def _set_limit(request: Request, key: str) -> HttpResponse:
     return done(request, "The maximum concurrency is set.")
 
 
+@once
 def _issue(request: Request, key: str) -> HttpResponse:
     name, sources = request.POST.get("name", "").strip(), request.POST.getlist("sources")
     return _show(
@@ -88,6 +89,7 @@ def _issue(request: Request, key: str) -> HttpResponse:
     )
 
 
+@once
 def _reissue(request: Request, key: str) -> HttpResponse:
     name = request.POST.get("name", "")
     return _show(request, key, (name, connections.reissue(request.user, request.project_id, key, name)))

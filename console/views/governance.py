@@ -22,7 +22,7 @@ def _usd(label: str) -> fields.DecimalField:
     )
 
 
-class PolicyForm(fields.Form):
+class PolicyForm(forms.Versioned):
     daily_usd, monthly_usd = _usd("Model spend per day, in USD"), _usd("Model spend per month, in USD")
     remind_every_seconds = fields.IntegerField(
         label="Remind of open tasks every (seconds)", required=False, min_value=10, help_text="86400 is a day."
@@ -57,8 +57,16 @@ class ChannelForm(fields.Form):
     groups = fields.CharField(required=False, help_text="Only the tasks of these groups, with commas between them.")
 
 
+def _policy_form(request: Request, project: Project) -> PolicyForm:
+    current = {
+        name: f"{value.normalize():f}" if name.endswith("usd") and value is not None else value
+        for name, value in policy.of(project)
+    }
+    return PolicyForm(request, "set_policy", current)
+
+
 def _set_policy(request: Request) -> HttpResponse:
-    given = forms.cleaned(PolicyForm(request.POST))
+    given = forms.changes(_policy_form(request, Project.objects.get(id=request.project_id)))
     wanted = forms.message(policy.Policy, **given)
     wanted.model_fields_set.update(given)  # A blank field takes its limit away.
     policy.change(request.user, request.project_id, wanted)
@@ -87,14 +95,10 @@ def _erase(request: Request) -> HttpResponse:
 @page(May.MANAGE, set_policy=_set_policy, notify=_notify, silence=_silence, erase=_erase)
 def governance(request: Request) -> HttpResponse:
     project = Project.objects.get(id=request.project_id)
-    current = {
-        name: f"{value.normalize():f}" if name.endswith("usd") and value is not None else value
-        for name, value in policy.of(project)
-    }
     return show(
         request,
         "governance",
-        policy_form=PolicyForm(forms.posted(request, "set_policy"), initial=current),
+        policy_form=_policy_form(request, project),
         channel_form=ChannelForm(forms.posted(request, "notify")),
         spent=policy.spent(project),
         channels=Webhook.objects.filter(project=project, audience__isnull=False).order_by("name"),

@@ -2,6 +2,7 @@
 
 from uuid import UUID
 
+from django.contrib import messages
 from django.db.models import Q, QuerySet
 from django.http import HttpResponse, JsonResponse
 from django.urls import reverse
@@ -22,6 +23,7 @@ from engine.runs.models import OPEN_TASK, Call, Status, Task
 from engine.runs.payloads import Payloads
 
 PAGE_SIZE = 50
+CLAIMED = "You claimed this task. Nobody else can decide it until you release it."
 
 
 def _visible(request: Request) -> QuerySet[Task]:
@@ -52,6 +54,8 @@ def _peek(request: Request, task_id: UUID) -> HttpResponse:
 
 
 def _finish(request: Request, task_id: UUID) -> HttpResponse:
+    if "claim" in request.POST:
+        return _claim_and_go_on(request, task_id)
     task, outcome, comment = _task(request, task_id), request.POST.get("outcome"), request.POST.get("comment")
     variables = form.submit() if (form := _form(request, task)) else forms.posted_variables(request)
     if not tasks.finish(
@@ -73,7 +77,16 @@ def _finish(request: Request, task_id: UUID) -> HttpResponse:
 
 def _claim(request: Request, task_id: UUID) -> HttpResponse:
     tasks.claim(request.user, request.project_id, _task(request, task_id).id)
-    return done(request, "You claimed this task. Nobody else can decide it until you release it.")
+    return done(request, CLAIMED)
+
+
+def _claim_and_go_on(request: Request, task_id: UUID) -> HttpResponse:
+    """Claim posts the task's own form. It is shown again as it was typed, and a reload only claims it again."""
+    tasks.claim(request.user, request.project_id, (task := _task(request, task_id)).id)
+    if form := _form(request, task):
+        form.upload()
+    messages.success(request, CLAIMED)
+    return _show(request, _task(request, task_id))
 
 
 def _release(request: Request, task_id: UUID) -> HttpResponse:
@@ -102,12 +115,11 @@ def _show(request: Request, task: Task | None) -> HttpResponse:
     listed = paged(request, lists[chosen], PAGE_SIZE)
     task = task or next(iter(listed), None)
     tabs = [(name, count(rows) if name in ("mine", "unassigned") else None) for name, rows in lists.items()]
-    keys = [(each, Payloads(each.run).open(each.run.business_key) if each.run.business_key else "") for each in listed]
     return show(
         request,
         "inbox",
         listed=listed,
-        rows=keys,
+        rows=[(each, approvals.title_of(each) or each.name) for each in listed],
         tabs=tabs,
         chosen=chosen,
         task=task,
@@ -121,6 +133,7 @@ def _detail(request: Request, task: Task) -> exact.Json:
     about = reading.variables(task.run) | {"approval": approval, "business_key": payloads.open(task.run.business_key)}
     about |= {} if approval else {"form": _form(request, task), "question": payloads.open(task.about)}
     said = {"comment": payloads.open(task.comment), "signed": payloads.open(task.answer)}
+    said |= {"answers": payloads.open(task.answers), "title": approvals.title_of(task)}
     said["call"] = Call.objects.filter(id=task.call_id).first() if task.call_id and task.outcome == APPROVE else None
     return about | said | {"obstacle": tasks.obstacle(request.user, task)}
 

@@ -7,7 +7,7 @@ from django.http import HttpResponse, QueryDict
 
 from console import reading
 from console.pages import Request, done, page, show
-from console.paging import paged
+from console.paging import count, paged
 from engine.access.permissions import May, authorize
 from engine.analysis import earlier_writes
 from engine.cases.models import Connection
@@ -21,7 +21,7 @@ from engine.runs.journal import outcomes
 from engine.runs.models import Incident, Job, JobState, Run, Status, Stop
 from engine.runs.payloads import Payloads
 
-PAGE_SIZE, MOST_CAUSES, MOST_QUESTIONS, MOST_RETRIED = 25, 30, 10, 500
+PAGE_SIZE, MOST_CAUSES, MOST_QUESTIONS, MOST_RETRIED = 25, 30, 50, 500
 CAUSE = {"type": "type", "code": "code", "process": "run__definition_key", "node": "activity"}
 NEED_AN_ANSWER = [outcomes.TOOL_OUTCOME_UNKNOWN, outcomes.TOOL_OUTCOME_CONFLICT, pins.TOOL_DEFINITION_CHANGED]
 
@@ -58,7 +58,11 @@ def _questions(request: Request) -> list[Json]:
         _open(request).filter(type=outcomes.TOOL_OUTCOME_UNKNOWN).select_related("run").order_by("id")[:MOST_QUESTIONS]
     )
     return [
-        {"incident": each, "message": Payloads(each.run).open(each.message), **reading.write_in_question(each)}
+        {
+            "incident": each,
+            "message": Payloads(each.run).open(each.message),
+            **reading.write_in_question(request.user, each),
+        }
         for each in asked
     ]
 
@@ -119,6 +123,7 @@ def operations(request: Request) -> HttpResponse:
         request,
         "operations",
         questions=_questions(request),
+        more_questions=max(0, count(_open(request).filter(type=outcomes.TOOL_OUTCOME_UNKNOWN)) - MOST_QUESTIONS),
         held=_held(request),
         switches=policy.switches(request.project_id),
         causes=[cause | {"plain": _can_be_retried_at_once(cause)} for cause in causes[:MOST_CAUSES]],

@@ -28,7 +28,7 @@ from engine.protocol.exact import Json
 from engine.protocol.outcomes import WORK_FAILED
 from engine.providers.directory import Directory
 from engine.runs import control, idle, tasks
-from engine.runs.models import OPEN_TASK, Incident, Job, Run
+from engine.runs.models import OPEN_TASK, Incident, Job, Run, Task, TaskStatus
 from engine.runs.payloads import Payloads
 from engine.sessions import lifecycle
 
@@ -70,6 +70,12 @@ def _answer(request: Request, run_id: UUID) -> HttpResponse:
     return done(request, "The incident is resolved.")
 
 
+def _release(request: Request, run_id: UUID) -> HttpResponse:
+    authorize(request.user, May.CORRECT, request.project_id)
+    tasks.unclaim(request.user, request.project_id, forms.posted_id(request, "task"))
+    return done(request, "The task is released. Anybody in its groups can decide it.")
+
+
 def _run(request: Request, run_id: UUID) -> Run:
     run = reading.runs(request.project_id).defer(None).filter(id=run_id).first()
     if run is None:
@@ -94,6 +100,7 @@ def _save_test(request: Request, run_id: UUID) -> HttpResponse:
     resume=_resume,
     cancel=_cancel,
     close=_close,
+    release=_release,
     set_variables=_set_variables,
     answer=_answer,
     add_input=_add_input,
@@ -105,7 +112,7 @@ def run_page(request: Request, run_id: UUID) -> HttpResponse:
     own = _OWN_PART[run.driver](request, run, incidents)
     # The first page of each list is its newest, so a live page follows the Run.
     events = paged(request, history.newest_first(run), EVENTS_PER_PAGE, "history")
-    steps = history.steps(events, own.nodes)
+    steps = history.steps(events, own.nodes, run)
     return show(
         request,
         readers.of(run).NOUN,
@@ -113,6 +120,7 @@ def run_page(request: Request, run_id: UUID) -> HttpResponse:
         noun=readers.of(run).NOUN,
         note=payloads.open(run.note),
         waits=[wait for wait in waiting.waits(run) if wait.kind != "INCIDENT"],
+        claimed=Task.objects.filter(run=run, status=TaskStatus.CLAIMED).values_list("id", flat=True),
         my_tasks=_my_tasks(request, run),
         incidents=[_question(request, payloads, incident) for incident in incidents],
         answered=[
@@ -185,7 +193,7 @@ def _question(request: Request, payloads: Payloads, incident: Incident) -> Json:
     """An open Incident, with what an operator needs in order to answer it."""
     question = {"incident": incident, "message": payloads.open(incident.message), "change": pins.change_of(incident)}
     question["written"] = earlier_writes.of(request.user, incident)
-    question |= reading.write_in_question(incident)
+    question |= reading.write_in_question(request.user, incident)
     if incident.type == WORK_FAILED and incident.job and incident.job.model:
         question["models"] = reading.models_by_provider(Directory())
     if request.POST.get("incident") == str(incident.id):

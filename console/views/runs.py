@@ -34,6 +34,7 @@ COLUMNS = [
     "started_at",
     "ended_at",
     "cost_usd",
+    "unpriced_calls",
 ]
 
 
@@ -69,13 +70,13 @@ def runs(request: Request, driver: str) -> HttpResponseBase:
             raise InvalidRequest(f"An export holds up to {MOST_EXPORTED:,} rows. Narrow the dates.")
         headers = {"Content-Disposition": 'attachment; filename="runs.csv"'}
         return StreamingHttpResponse(_as_csv(found), content_type="text/csv; charset=utf-8", headers=headers)
-    reader = readers.BY_DRIVER[driver]
+    kinds = [readers.BY_DRIVER[each] for each in search.drivers]
     return show(
         request,
         "runs",
-        title=f"{reader.NOUN}s".capitalize(),
+        title=f"{kinds[0].NOUN}s".capitalize() if driver else "All Runs",
         search=search,
-        definitions=reader.definition_keys(request.project_id, MOST_OFFERED),
+        definitions=[key for each in kinds for key in each.definition_keys(request.project_id, MOST_OFFERED)],
         listed=paged(request, found, PAGE_SIZE),
         totals=[(state, count(search.narrow(Run.objects.all(), state))) for state in search.states],
         live=count(_live(search)),
@@ -106,4 +107,5 @@ def _as_csv(found: QuerySet[Run]) -> Iterator[str]:
             key,
             run.started_by,
         ]
-        yield line([*about, *times, prices.plain(run.cost_usd)])
+        cost = None if run.unpriced_calls and not run.cost_usd else prices.plain(run.cost_usd)  # Unknown is not free.
+        yield line([*about, *times, cost, run.unpriced_calls])

@@ -39,11 +39,9 @@ def waits(run: Run) -> list[Wait]:
     ]
     for task in Task.objects.filter(run=run, status__in=OPEN_TASK).select_related("assignee"):
         who = task.assignee.name if task.assignee else " or ".join(task.groups)
-        found.append(
-            Wait(
-                "PERSON", task.activity, task.created_at, f"Waiting for {who} in the Task Inbox: {task.name}.", task.id
-            )
-        )
+        clause = (payloads.open(task.about) or {}).get("text") if task.call_id else None
+        sentence = f"Waiting for {who} in the Task Inbox: {task.name}.{f' {printable(clause)}' if clause else ''}"
+        found.append(Wait("PERSON", task.activity, task.created_at, sentence, task.id))
     for job in Job.objects.filter(run=run, due_at__isnull=False):
         kind, sentence = _why(run, job, payloads)
         found.append(Wait(kind, job.activity, job.created_at, sentence))

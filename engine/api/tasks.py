@@ -55,6 +55,7 @@ class TaskOut(Message):
     signatures_needed: int
     signed_by: list[str]
     signed_answer: Json | None
+    answers: list[Json]  # Each signer's: `by`, `at`, `outcome`, `comment`, `variables`, and whose it `replaces`.
 
 
 class Decision(Message):
@@ -97,6 +98,7 @@ def _task(task: Task) -> TaskOut:
         question=None if approval else Payloads(run).open(task.about),
         signatures_needed=task.signatures,
         signed_by=task.signers,
+        answers=Payloads(run).open(task.answers) or [],
         signed_answer={"outcome": task.outcome or None, "variables": Payloads(run).open(task.answer)}
         if task.answer
         else None,

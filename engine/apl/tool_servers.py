@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field
 from engine.protocol.documents.checking import Checker
 from engine.protocol.documents.governance import Arguments, Clauses, ErrorMeans, Gateway, Limits, Match, RuleText, Terms
 from engine.protocol.documents.shapes import Delay, Duration, Hours, Matching, Name, Shape
+from engine.protocol.documents.titles import Title
 from engine.protocol.headers import CUSTOM_HEADER
 from engine.protocol.wire import STDIO
 
@@ -40,6 +41,7 @@ class Tool(Shape):
     repeat_window: Delay = timedelta(minutes=1)  # In a Session, how long a fetched outcome answers an equal write.
     error_means: ErrorMeans = "unknown"
     input_schema_sha256: Annotated[str, Matching(r"[0-9a-fA-F]{64}", "Write 64 hex digits.")] | None = None
+    title: Title = ""
     description: Description = ""
 
 

@@ -12,6 +12,7 @@ from engine.board.syntax import Atom, Constant, Rule, Term, Variable, atoms_in, 
 from engine.board.values import from_json
 from engine.protocol import exact
 from engine.protocol.actions import SourcePolicy
+from engine.protocol.documents import titles
 from engine.protocol.documents.checking import Checker
 from engine.protocol.schemas import schema_fault
 from engine.protocol.suggest import did_you_mean
@@ -74,6 +75,7 @@ def check_settings(check: Checker, spec: ActionShape, sources: dict[str, SourceP
         check.at("effect").error("'once_per' and 'outdates' are for writes.", "Remove them, or set 'effect: write'.")
     if "match" in spec.model_fields_set and spec.once_per is None:
         check.at("match").error("'match' says how 'once_per' compares.", "Add 'once_per'. A limit has its own 'match'.")
+    titles.check(check.at("title"), spec.title, [*spec.args, *spec.choose])
     for name, schema in spec.choose.items():
         if name in spec.args:
             check.at("choose", name).error(f"The board already binds '{name}'.", "Keep it in 'args' or in 'choose'.")

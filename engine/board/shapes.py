@@ -18,6 +18,7 @@ from engine.protocol.documents.governance import (
     listed,
 )
 from engine.protocol.documents.shapes import ArgumentName, Duration, Identifier, Matching, OutcomeName, Shape
+from engine.protocol.documents.titles import Title
 from engine.protocol.exact import Json
 
 VERSION = r"[1-9][0-9]{0,8}"
@@ -61,6 +62,7 @@ class ActionShape(Shape):
     source: DocumentName
     effect: Literal["read", "write"]
     description: Prose = ""
+    title: Title = ""
     auto: bool = False
     idempotency: Literal["key", "none"] = "none"
     idempotency_window: Duration = timedelta(hours=23)

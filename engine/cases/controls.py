@@ -3,12 +3,23 @@
 from engine import library
 from engine.board import calls, verdicts
 from engine.board.board import Board
+from engine.board.values import plain
 from engine.cases import actions, boards, connections, recipes
 from engine.cases.models import Case, Connection
 from engine.gate import approvals
-from engine.gate.controls import DENIED, GatedTool, Judgement, Refusal, not_by_the_caller, required_by_clauses
+from engine.gate.controls import (
+    DENIED,
+    GatedTool,
+    Judgement,
+    Refusal,
+    explained,
+    not_by_the_caller,
+    required_by_clauses,
+)
+from engine.gate.tool_servers import MAX_EVIDENCE
 from engine.protocol import exact
 from engine.protocol.actions import ActionRequest, SignedApproval
+from engine.protocol.documents import titles
 from engine.protocol.documents.governance import Limit
 from engine.protocol.documents.kinds import AGENT
 from engine.protocol.wire import CallState, ToolBinding
@@ -42,6 +53,8 @@ def judge(unit: Unit, job: Job, call: Call) -> Judgement:
             return Judgement(refusal, objections=objections)
         when = calls.explain_call(board, proposed)
         required = required_by_clauses(proposed.action, board.recipe, verdict, when=when, claims=verdict.claims)
+        if required:
+            required = explained(required, titles.filled(spec.title, proposed.arguments), _evidence(unit, verdict))
         required = not_by_the_caller(required) if boards.case_of(unit).is_outside else required
     else:
         objections = [each for each in verdicts.objections([verdict]) if each["observed"]]
@@ -59,6 +72,27 @@ def judge(unit: Unit, job: Job, call: Call) -> Judgement:
         or board.recipe.sources[spec.source].type not in MAY_ACT_AND_FAIL,
         objections=objections,
     )
+
+
+def _evidence(unit: Unit, verdict: verdicts.Verdict) -> list[exact.Json]:
+    """Each result that the verdict looked at, as the facts that were made of it."""
+    board, found = boards.current(unit), []
+    sourced = [fact for fact in board.recipe.program.declarations.values() if fact.party == "source"]
+    for read in sorted((actions.call_with(unit, origin) for origin in verdict.reads), key=lambda call: call.number)[
+        -MAX_EVIDENCE:
+    ]:
+        facts: exact.Json = {}
+        for fact in sourced:
+            rows = [row for row, origin in board.facts[fact.name].rows.items() if origin == str(read.id)]
+            for place, row in enumerate(rows[:MAX_EVIDENCE], 1):
+                label = fact.name if len(rows) == 1 else f"{fact.name}.{place}"
+                facts |= {f"{label}.{field}": plain(value) for field, value in fact.named(row).items()}
+            facts |= {fact.name: f"and {len(rows) - MAX_EVIDENCE} more"} if len(rows) > MAX_EVIDENCE else {}
+        arguments = actions.board_call(unit, read).arguments
+        found.append(
+            {"tool": read.activity, "at": read.started_at, "arguments": arguments, "result": facts or "Nothing."}
+        )
+    return found
 
 
 def bindings(run: Run, activity: str) -> list[ToolBinding]:

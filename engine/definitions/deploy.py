@@ -51,7 +51,7 @@ def _check(project_id: UUID, document: documents.Document) -> dict[str, dict[str
 def _check_against_pins(project_id: UUID, document: documents.Document) -> None:
     assert document.tree is not None
     rules, schemas = load(document.source, governed.check_governed), {}
-    for tool in rules.wanted:
+    for tool in [name for name, each in rules.server.tools.items() if each.title or name in rules.wanted]:
         binding = bindings.bind_as_declared(tool, rules.server, "", 0)
         if pinned := pins.pinned(project_id, tool_servers.gated(binding)):
             schemas[tool] = pinned["inputSchema"]

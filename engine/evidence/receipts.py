@@ -89,7 +89,12 @@ def _own(unit: Unit, had_tasks: bool) -> Iterator[Entry]:
     for task in unit.find(Task) if had_tasks else []:
         entry = {"entry": "task", "id": task.id, "name": task.name, "call": task.call_id, "status": task.status}
         entry |= {"outcome": task.outcome, "signers": task.signers, "endedAt": task.ended_at}
-        yield entry, {"comment": opened(task.comment), "clause": (opened(task.about) or {}).get("clause")}
+        said = {"comment": opened(task.comment), "clause": (opened(task.about) or {}).get("clause")}
+        if task.answers:  # An earlier release kept none, and its receipts must stay as they were signed.
+            said["answers"] = [
+                {name: each[name] for name in ("by", "at", "outcome", "comment")} for each in opened(task.answers)
+            ]
+        yield entry, said
     yield from more_entries
 
 

@@ -155,6 +155,11 @@ class Approval:
         }
 
 
+def title_of(task: Task) -> str:
+    """It holds values, so it is sealed, and is no part of the Task's name, which notifications carry."""
+    return str(Payloads(task.run).open(task.about).get("title", "")) if task.call_id and task.about else ""
+
+
 def approval_of(task: Task) -> Approval | None:
     if task.call_id is None:
         return None

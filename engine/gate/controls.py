@@ -96,6 +96,12 @@ def required_by_clauses(
     ]
 
 
+def explained(required: list[RequiredApproval], title: str, evidence: list[Json]) -> list[RequiredApproval]:
+    """With what an approver reads first: the call in its owner's words, and what was looked up for it."""
+    more = {name: each for name, each in {"title": title, "evidence": evidence}.items() if each}
+    return [replace(each, grounds=(each.grounds or {}) | more or None) for each in required]
+
+
 def not_by_the_caller(required: list[RequiredApproval]) -> list[RequiredApproval]:
     """A caller of the gateway never decides its own call, whatever the document allows."""
     return [replace(each, terms=each.terms.model_copy(update={"self_approval": False})) for each in required]

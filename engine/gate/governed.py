@@ -15,6 +15,7 @@ from engine.board.memory import Memory, Wanted
 from engine.board.recipe import Recipe, call_fact
 from engine.board.syntax import atoms_in
 from engine.board.verdicts import Verdict, judge
+from engine.protocol.documents import titles
 from engine.protocol.documents.checking import Checker
 from engine.protocol.exact import Json
 from engine.protocol.suggest import did_you_mean
@@ -73,6 +74,8 @@ def check_arguments(check: Checker, rules: Governed, schemas: dict[str, Json]) -
     ]
     for tool, schema in schemas.items():
         known = schema.get("properties") or {}
+        if known:
+            titles.check(check.at("tools", tool, "title"), rules.server.tools[tool].title, known)
         for atom in (each for each in atoms if each.name == call_fact(tool) and known):
             for name in (each for each in atom.fields if each not in known):
                 remedy = did_you_mean(name, known, f"Its arguments are: {', '.join(known)}.")

@@ -20,6 +20,7 @@ from engine.gate import controls, recall
 from engine.gate.controls import DENIED, GatedTool, Judgement, Refusal, RequiredApproval
 from engine.gate.governed import Governed, check_governed
 from engine.protocol import exact, redaction
+from engine.protocol.documents import titles
 from engine.protocol.documents.kinds import TOOL_SERVER
 from engine.protocol.exact import Json
 from engine.protocol.wire import Delegate, Policy, ToolBinding
@@ -100,8 +101,11 @@ def judge(unit: Unit, call: Call, binding: ToolBinding, *, with_proofs: bool) ->
         limits=[limit for each in judgements for limit in each.limits],
         errors_are_harmless=all(each.errors_are_harmless for each in judgements),
     )
-    if judgement.approvals and (evidence := _evidence(hearing)):
-        shown = [replace(each, grounds=(each.grounds or {}) | {"evidence": evidence}) for each in judgement.approvals]
+    if judgement.approvals:
+        title = next(
+            filter(None, (each.server.tools[binding.tool].title for each in reversed(hearing.versions.values()))), ""
+        )
+        shown = controls.explained(judgement.approvals, titles.filled(title, hearing.arguments), _evidence(hearing))
         judgement = replace(judgement, approvals=shown)
     objecting = [ruling for each in hearing.verdicts.values() for ruling in (*each.clauses, *each.observed)]
     explained = {"proofs": {each.clause: list(proofs.lines(each.proof)) for each in objecting}} if objecting else {}

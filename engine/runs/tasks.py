@@ -33,11 +33,16 @@ def get(actor: Principal, project_id: UUID, task_id: UUID) -> Task:
     return task
 
 
+def _is_for(person: Principal, task: Task) -> bool:
+    is_member = not task_groups(person, task.project_id).isdisjoint(task.groups)
+    return is_member and allowed(person, May.DO_TASKS, task.project_id)
+
+
 def obstacle(actor: Principal, task: Task) -> Refused | None:
     """Why this person cannot act on this Task now, if anything stands in the way."""
     if task.kind == Task.Kind.TOOL_APPROVAL and (barred := {WORKER, SUPPORT}.intersection(actor.groups)):
         return Denied(f"Nobody in {min(barred)} may ever decide an approval. Use an account without that group.")
-    if task_groups(actor, task.project_id).isdisjoint(task.groups) or not allowed(actor, May.DO_TASKS, task.project_id):
+    if not _is_for(actor, task):
         return Denied(f"This task is for {' or '.join(task.groups)}, and '{actor.name}' is not a member.")
     if task.status == TaskStatus.CANCELLED:
         return WorkRetired("This task was withdrawn, because it expired, its step timed out or its instance ended.")
@@ -47,9 +52,10 @@ def obstacle(actor: Principal, task: Task) -> Refused | None:
         return Denied(f"'{actor.name}' has signed already. This task needs {task.signatures} different people.")
     if task.assignee_id is None or (task.is_open and task.assignee_id == actor.id):
         return None
-    name = Principal.objects.get(id=task.assignee_id).name
+    name = (holder := Principal.objects.get(id=task.assignee_id)).name
     if task.is_open:
-        return Denied(f"'{name}' has claimed this task. They or an operator must release it first.")
+        claimed = Denied(f"'{name}' has claimed this task. They or an operator must release it first.")
+        return claimed if _is_for(holder, task) else None  # The claim of somebody who has left holds nothing.
     return Refused(f"'{name}' has already finished this task{f' ({task.outcome})' if task.outcome else ''}.")
 
 
@@ -102,18 +108,22 @@ def finish(
     comment = (comment or "").replace("\r\n", "\n").strip() or None
     with acting_on(actor, project_id, task_id) as (unit, task):
         _check_answer(task, outcome, comment, variables or {})
+        before = task.signers
         answer = _sign(unit, task, outcome or "", variables or {})
+        number = _keep_answer(unit, task, answer, comment, [name for name in before if name not in task.signers])
         audit.record(actor, "TASK_DECIDED", project_id, task.run_id, task=task.id, outcome=outcome)
         if comment or not task.signers[1:]:
             task.comment = unit.payloads.seal(comment)
         vetoed = task.kind == Task.Kind.TOOL_APPROVAL and outcome == answers.REJECT  # One rejection is enough.
         if len(task.signers) < task.signatures and not vetoed:
             task.status, task.assignee_id, task.answer = TaskStatus.AVAILABLE, None, unit.payloads.seal(answer)
-            unit.record("TASK_SIGNED", task.activity, taskId=str(task.id), outcome=outcome)
+            unit.record("TASK_SIGNED", task.activity, taskId=str(task.id), outcome=outcome, answer=number)
             return False
         task.answer = unit.payloads.seal(answer) if answer else task.answer
         _close(unit, task, TaskStatus.COMPLETED)
-        unit.record("TASK_COMPLETED", task.activity, taskId=str(task.id), kind=task.kind, outcome=outcome)
+        unit.record(
+            "TASK_COMPLETED", task.activity, taskId=str(task.id), kind=task.kind, outcome=outcome, answer=number
+        )
         comment = unit.payloads.open(task.comment)
         if task.kind == Task.Kind.TOOL_APPROVAL:
             answers.approval_decided(unit, task, comment)
@@ -130,6 +140,14 @@ def _sign(unit: Unit, task: Task, outcome: str, variables: Json) -> Json:
     agrees = (outcome, answer) == (task.outcome, signed)
     task.outcome, task.signers = outcome, [*(task.signers if agrees else []), unit.tx.actor.name]
     return answer
+
+
+def _keep_answer(unit: Unit, task: Task, variables: Json, comment: str | None, replaces: list[str]) -> int:
+    """Returns its place among the Task's answers."""
+    earlier = unit.payloads.open(task.answers) or []
+    given = {"by": unit.tx.actor.name, "at": unit.now, "outcome": task.outcome or None, "comment": comment}
+    task.answers = unit.payloads.seal([*earlier, given | {"variables": variables, "replaces": replaces}])
+    return len(earlier)
 
 
 def _attach_files(unit: Unit, task: Task, answer: Json) -> None:

@@ -28,7 +28,7 @@ document.addEventListener("htmx:afterRequest", ({ detail }) => {
 // A part that someone is typing in, reading, selecting or pressing is left as it is.
 document.addEventListener("input", ({ target }) => target.form?.setAttribute("data-edited", ""));
 
-const BUSY = "[data-edited], [aria-busy], details[open], :popover-open, :focus-visible, :active, select:focus";
+const BUSY = "[data-edited], [aria-busy], details[open]:not([data-name]), :popover-open, :focus-visible, :active, select:focus";
 const SCROLLERS = ".tall, .scroll, .tabs";
 
 function inUse(part) {
@@ -51,14 +51,43 @@ document.addEventListener("node:chosen", ({ detail: link }) => {
 });
 
 // Each rendering masks the CSRF token differently, which is no reason to replace anything.
-const comparable = (part) => part.innerHTML.replace(/name="csrfmiddlewaretoken" value="\w+"/g, "");
+// Nor is what a person has opened or typed in.
+const comparable = (part) => part.innerHTML.replace(/name="csrfmiddlewaretoken" value="\w+"| (open|data-edited)=""/g, "");
+
+// A card that can be acted on keeps its place. One that is dealt with elsewhere is marked, and a new one goes last.
+function mergeCards(part, fresh) {
+  const byId = (parent) => new Map([...parent.querySelectorAll("[data-card]")].map((card) => [card.dataset.card, card]));
+  const [shown, current] = [byId(part), byId(fresh)];
+  for (const [id, card] of shown) {
+    card.toggleAttribute("data-gone", !current.has(id));
+    if (!current.has(id)) for (const button of card.querySelectorAll("button")) button.disabled = true;
+  }
+  for (const [id, card] of current) if (!shown.has(id)) part.append(card.cloneNode(true));
+}
+
+// A part that grew or shrank would move whatever comes after it.
+function isAboveThePointer(part) {
+  const card = document.querySelector("[data-card]:hover");
+  return Boolean(card && part.closest("main") && part.compareDocumentPosition(card) & Node.DOCUMENT_POSITION_FOLLOWING);
+}
 
 document.addEventListener("htmx:oobBeforeSwap", ({ detail }) => {
   const { target, fragment } = detail;
-  if (target.id === "inspector" && asked) asked = false;
-  else if (target.id !== "live" && (inUse(target) || comparable(target) === comparable(fragment))) {
-    detail.shouldSwap = false;
+  if (target.id === "live") return;
+  // These stay open across a refresh.
+  for (const open of target.querySelectorAll("details[open][data-name]")) {
+    fragment.querySelector(`details[data-name="${CSS.escape(open.dataset.name)}"]`)?.setAttribute("open", "");
   }
+  const [isAsked, hasChanged] = [target.id === "inspector" && asked, comparable(target) !== comparable(fragment)];
+  if (isAsked) asked = false;
+  if (target.querySelector("[data-card]")) {
+    mergeCards(target, fragment);
+    detail.shouldSwap = false;
+    return;
+  }
+  const isPaused = !isAsked && hasChanged && Boolean(inUse(target) || isAboveThePointer(target));
+  target.toggleAttribute("data-paused", isPaused);
+  detail.shouldSwap = isAsked || (hasChanged && !isPaused);
 });
 
 // One press sends a form once.

@@ -85,12 +85,13 @@ PAGES = {
         instances/*/ save_test, cases/*/ save_test, sessions/*/ save_test, settings/members/ give_groups""",
     READERS: """overview/, instances/, instances/*/, cases/, cases/*/, cases/*/facts/*/*/, operations/, processes/,
         processes/*/, agents/, agents/*/, tool-servers/, tool-servers/*/, instances/*/receipt/, insight/,
-        sessions/, sessions/*/""",
+        runs/, sessions/, sessions/*/""",
     f"{READERS} reviewer": "files/*/",
     OPERATORS: """instances/ cancel_all, cases/ cancel_all, operations/ retry_all, processes/*/ start, agents/*/ open,
         instances/*/ suspend, instances/*/ resume, instances/*/ cancel, instances/*/ set_variables, instances/*/ answer,
         instances/*/ add_input, cases/*/ suspend, cases/*/ resume, cases/*/ cancel, cases/*/ set_variables,
-        cases/*/ answer, cases/*/ add_input, operations/ stop, operations/ lift, sessions/ cancel_all, """
+        cases/*/ answer, cases/*/ add_input, operations/ stop, operations/ lift, sessions/ cancel_all,
+        runs/ cancel_all, instances/*/ release, cases/*/ release, sessions/*/ release, """
     + ", ".join(f"{page}/*/ close" for page in ("instances", "cases"))
     + "".join(
         f", sessions/*/ {do}" for do in ("suspend", "resume", "cancel", "set_variables", "answer", "add_input", "close")

@@ -113,6 +113,7 @@ class Task(Owned):
     ended_at = models.DateTimeField(null=True)
     outcome = models.TextField(default="")
     comment = models.BinaryField(null=True)
+    answers = models.BinaryField(null=True)  # Every signer's, in order, also those that a later one replaced.
 
     class Meta:
         indexes = [

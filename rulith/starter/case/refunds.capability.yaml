@@ -54,6 +54,7 @@ actions:
     source: payments
     effect: write
     description: Pay the customer what is due.
+    title: Refund {amount} EUR for order {order}
     idempotency: key
     when: 'due(order: O, amount: A, after: Repaid)'
     args: { order: O, amount: A }
