@@ -4,7 +4,7 @@ from itertools import islice
 
 from console.pages import Request
 from engine.board import proofs
-from engine.board.values import Row, identity, show_atom
+from engine.board.values import Row, identity, plain
 from engine.cases import report
 from engine.cases.models import Case
 from engine.protocol import exact
@@ -34,7 +34,9 @@ def of(request: Request, run: Run) -> exact.Json:
     for fact in sorted(facts, key=lambda fact: list(_ORIGINS).index(fact.party)):
         rows = board.facts[fact.name].rows
         first, last = (skipped, skipped + report.MAX_ROWS) if fact.name == chosen else (0, PREVIEW)
-        shown = [(show_atom(fact.name, fact.named(row), 300), _digest(row)) for row in islice(rows, first, last)]
+        shown = [
+            ([plain(value) for value in fact.named(row).values()], _digest(row)) for row in islice(rows, first, last)
+        ]
         if shown:
             more = {"left": max(0, len(rows) - last), "next": last if fact.name == chosen else 0}
             origins.setdefault(_ORIGINS[fact.party].format(fact.source), []).append(

@@ -10,6 +10,7 @@ from pydantic.alias_generators import to_snake
 
 from console.pages import Request
 from engine.apl.variables import Variable
+from engine.forms.fields import NOT_A_NUMBER
 from engine.protocol import exact
 from engine.protocol.errors import Conflict, InvalidRequest
 from engine.protocol.wire import Message
@@ -105,7 +106,7 @@ class ExactField(forms.CharField):
         try:
             return exact.parse(text) if text else None
         except exact.InvalidJson as error:
-            fault = "Write a number, such as 1200 or 49.90." if self.numeric else f"This is not valid JSON: {error}."
+            fault = NOT_A_NUMBER if self.numeric else f"This is not valid JSON: {error}."
             raise forms.ValidationError(fault) from None
 
 

@@ -51,6 +51,8 @@ _SENTENCES = {
     "DELEGATION_PROPOSED": "The agent proposed {toolRef}.",
     "DELEGATION_APPROVED": "{actor} approved {toolRef}.",
     "DELEGATION_REJECTED": "{actor} rejected {toolRef}.",
+    "EXTERNAL_TASK_HURRIED": "{actor} had the job tried at once.",
+    "TOOL_CALL_EDITED": "{actor} changed {names} in the call of {toolRef}.",
     "SESSION_CLOSED": "{actor} closed it.",
     "CASE_QUEUED": "It joined the queue for a slot.",
     "CASE_SLOT_TAKEN": "It got a slot.",

@@ -1,14 +1,17 @@
 """What a node of an Instance, or a whole Case or Session, has done: its Jobs, its Calls, and its children."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 
-from django.db.models import Q, Sum
+from django.db.models import F, Q, Sum
 
 from console import reading
 from console.pages import Request
 from console.paging import paged
 from engine.apl.nodes.base import Node
 from engine.protocol.exact import Json
+from engine.protocol.wire import CallKind
+from engine.providers.directory import Directory
 from engine.runs import hooks
 from engine.runs.models import Call, Event, Job, Run
 from engine.runs.payloads import Payloads
@@ -35,6 +38,9 @@ def of(request: Request, run: Run, node: Node | None) -> Json:
         "-created_at", "id"
     )
     jobs = paged(request, shown, JOBS_PER_PAGE, "jobs")
+    for job in jobs:
+        _add_model_time(job)
+    visits = list(Job.objects.filter(here).order_by("created_at", "id").values_list("id", flat=True)) if node else []
     is_agent = {job.id: job.kind == Job.Kind.AGENT for job in jobs}
     children = reading.runs(run.project_id).filter(id__in=run.child_set.filter(here).values("id"))
     return {
@@ -43,6 +49,7 @@ def of(request: Request, run: Run, node: Node | None) -> Json:
         "timeline": _timeline(list(reversed(calls))),
         "spent": journal.aggregate(cost=Sum("cost_usd"), sent=Sum("prompt_tokens"), received=Sum("completion_tokens")),
         "jobs": jobs,
+        "passes": {id: number for number, id in enumerate(visits, 1)} if len(visits) > 1 else {},
         "attempts": [
             (
                 job,
@@ -53,6 +60,15 @@ def of(request: Request, run: Run, node: Node | None) -> Json:
         ],
         "children": paged(request, children, CHILDREN_PER_PAGE, "children"),
     }
+
+
+def _add_model_time(job: Job) -> None:
+    """A worker's report covers only its own lease, so the time and the provider are taken from the journal."""
+    turns = Call.objects.filter(job=job, kind=CallKind.MODEL, finished_at__isnull=False)
+    provider = turns.order_by("number").values_list("provider", flat=True).last()
+    vars(job)["provider"] = known.display_name if provider and (known := Directory().get(provider)) else provider
+    journaled = turns.aggregate(time=Sum(F("finished_at") - F("started_at")))["time"] or timedelta()
+    vars(job)["latency_ms"] = max(journaled / timedelta(milliseconds=1), (job.agent or {}).get("durationMs", 0))
 
 
 def _timeline(calls: list[Call]) -> list[tuple[Call, float, float]]:

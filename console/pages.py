@@ -19,7 +19,7 @@ from console import projects, shell
 from engine.access.models import Principal
 from engine.access.permissions import May, authorize
 from engine.protocol import exact
-from engine.protocol.errors import InvalidRequest, Refused
+from engine.protocol.errors import InvalidRequest, NotFound, Refused
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -58,6 +58,8 @@ def page(permission: May | None, **actions: View) -> Callable[[View], View]:
                 return HttpResponse(status=401) if request.htmx else to_sign_in(request)
             request.project_id, request.refusal = projects.of_request(request, request.user, parameters), None
             try:
+                if request.project_id == projects.NO_PROJECT:
+                    raise NotFound("You have no role in the project that this page was about. Open another.")
                 if permission:
                     authorize(request.user, permission, request.project_id)
                 if request.method == "POST":
@@ -105,6 +107,11 @@ def _no_such_action(request: Request, **parameters: Any) -> HttpResponse:
 def done(request: Request, confirmation: str, address: str = "") -> HttpResponse:
     messages.success(request, confirmation)
     return redirect(address or request.get_full_path())
+
+
+def warn(request: Request, warning: str) -> None:
+    """Shown beside the confirmation, unless it is empty."""
+    messages.warning(request, warning)
 
 
 def show(request: Request, template: str, **context: Any) -> HttpResponse:

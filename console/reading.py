@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, QuerySet, Subquery, Sum
 
 from console import diffs
 from console.pages import Request
@@ -20,7 +20,7 @@ from engine.protocol.errors import NotFound
 from engine.protocol.exact import Json
 from engine.providers.directory import Directory
 from engine.runs.journal import entries
-from engine.runs.models import OPEN_TASK, Call, Incident, Run, Task
+from engine.runs.models import OPEN_TASK, Call, Child, Incident, Run, Task
 from engine.runs.payloads import Payloads
 
 
@@ -35,9 +35,19 @@ def runs(project_id: UUID) -> QuerySet[Run]:
         has_incident=open_incident(),
         has_task=Exists(Task.objects.filter(run=OuterRef("id"), status__in=OPEN_TASK)),
         has_estimate=Exists(Call.objects.filter(run=OuterRef("id"), estimated=True)),
+        has_children=Exists(Child.objects.filter(run=OuterRef("id"))),
         case_state=Subquery(Case.objects.filter(id=OuterRef("id")).values("state")),
         outcome=Subquery(Case.objects.filter(id=OuterRef("id")).values("outcome")),
     ).order_by("-started_at")
+
+
+def spent_below(run: Run) -> Json:
+    """By the Runs that it has started, and by theirs."""
+    spent, generation = {"cost_usd": 0, "unpriced_calls": 0}, Run.objects.filter(id__in=run.child_set.values("id"))
+    while (sums := generation.aggregate(Sum("cost_usd"), Sum("unpriced_calls")))["cost_usd__sum"] is not None:
+        spent = {name: each + sums[f"{name}__sum"] for name, each in spent.items()}
+        generation = Run.objects.filter(id__in=Child.objects.filter(run__in=generation).values("id"))
+    return spent
 
 
 def variables(run: Run) -> Json:

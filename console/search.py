@@ -14,11 +14,11 @@ from engine.runs import starts
 from engine.runs.models import LIVE, Incident, Run, Status
 from engine.runs.models.run import SHORT_ID
 
-_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def by_id(text: str) -> Q:
-    return Q(id=text) if _ID.fullmatch(text.lower()) else Q(Exact(SHORT_ID, text.lower())) if len(text) == 8 else Q()
+    return Q(id=text) if ID.fullmatch(text.lower()) else Q(Exact(SHORT_ID, text.lower())) if len(text) == 8 else Q()
 
 
 def _day(label: str) -> forms.DateField:

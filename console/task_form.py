@@ -1,5 +1,6 @@
 """A Task's form on the page. It only parses what a browser sends; `engine.forms.answers` decides."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ from markdown_it import MarkdownIt
 
 from console.pages import Request
 from engine.apl import expressions
-from engine.apl.forms import SHOWN_ONLY, Cell, Form, FormField, Section
+from engine.apl.forms import ONE_OF, SHOWN_ONLY, SOME_OF, Cell, Form, FormField, Section
 from engine.forms import fields, uploads
 from engine.protocol.errors import FileRejected, FormInvalid
 from engine.protocol.exact import Json
@@ -33,8 +34,18 @@ class Shown:
     faults: list[str]
 
     @property
+    def most_bytes(self) -> int:
+        return uploads.size_limit(self.field)
+
+    @property
     def markup(self) -> SafeString:
         return SafeString(_markdown.render(self.field.text))
+
+
+def _offer_too(field: forms.ChoiceField, held: Any) -> None:
+    """A value that the Run holds already, although the form has no such option."""
+    values = [str(each) for each in (held if isinstance(held, list) else [held]) if not field.valid_value(each)]
+    field.choices = [*field.choices, *((each, f"{each[:100]} (as it is now)") for each in values)]  # type: ignore[misc]
 
 
 class TaskForm(forms.Form):
@@ -52,6 +63,9 @@ class TaskForm(forms.Form):
         self.fields = {
             field.id: fields.build(field) for field in form.fields if field.type not in (*SHOWN_ONLY, "file")
         }
+        for name, field in self.fields.items():
+            if isinstance(field, forms.ChoiceField) and (held := self.existing.get(name)) not in (None, ""):
+                _offer_too(field, held)
 
     def values(self) -> Json:
         """What could be read, as JSON."""
@@ -76,8 +90,13 @@ class TaskForm(forms.Form):
         faults += [{"field": name, "message": " ".join(map(str, said))} for name, said in self.errors.items()]
         if faults := [fault for fault in faults if fault["field"] not in hidden]:
             raise FormInvalid("Nothing was decided. Correct the marked fields.", violations=faults)
+        # These controls cannot show every value exactly. Left alone, they leave the variable as it is.
+        lossy = [field.id for field in self.form.fields if field.type in (*ONE_OF, *SOME_OF, "datetime")]
+        untouched = [name for name in lossy if self.existing.get(name) and name not in self.changed_data]
         return {
-            name: value for name, value in self.values().items() if value not in (None, []) or name in self.existing
+            name: value
+            for name, value in self.values().items()
+            if name not in untouched and (value not in (None, []) or name in self.existing)
         }
 
     def upload(self) -> list[Json]:
@@ -86,13 +105,17 @@ class TaskForm(forms.Form):
         for field in self.form.fields:
             for file in self.request.FILES.getlist(self.add_prefix(field.id)) if field.type == "file" else []:
                 try:
-                    stored = uploads.upload(
-                        self.request.user, self.task, self.form, field.id, file.name or "", file.read()
-                    )
+                    stored = self._stored(field, file.name or "", file.read())
                     self.data.appendlist(self.add_prefix(field.id), stored["fileId"])
                 except FileRejected as refusal:
                     faults.append({"field": field.id, "message": refusal.message})
         return faults
+
+    def _stored(self, field: FormField, name: str, content: bytes) -> Json:
+        """A reload sends the same file again."""
+        same = (name, hashlib.sha256(content).hexdigest())
+        earlier = next((each for each, _ in self._files(field) if (each["name"], each["sha256"]) == same), None)
+        return earlier or uploads.upload(self.request.user, self.task, self.form, field.id, name, content)
 
     def sections(self) -> list[tuple[str, Section, list[list[Shown]]]]:
         """Each with the title of the step that it begins, if it does."""
@@ -128,7 +151,10 @@ class TaskForm(forms.Form):
         def ids(value: Any) -> set[Any]:
             return set(map(files.id_in, value if isinstance(value, list) else [value])) - {None}
 
-        held, chosen = ids(self.existing.get(field.id)), ids(self.values().get(field.id))
+        held, chosen = (
+            ids(self.existing.get(field.id)),
+            ids(self._chosen(field) if self.is_bound else self.initial.get(field.id)),
+        )
         offered = Q(id__in=held) | Q(task=self.task, field=field.id, uploader_id=self.request.user.id)
         found = File.objects.filter(offered, run=self.task.run_id).order_by("id")
         return [(self.payloads.open(file.reference), file.id in chosen) for file in found]

@@ -183,14 +183,27 @@ class Client:
                 return found
 
     def decide(
-        self, task_id: str, outcome: str | None = None, comment: str | None = None, variables: Json | None = None
+        self,
+        task_id: str,
+        outcome: str | None = None,
+        comment: str | None = None,
+        variables: Json | None = None,
+        *,
+        arguments: Json | None = None,
+        arguments_digest: str | None = None,
     ) -> None:
-        """An approval takes "approve", or "reject" with a comment. A Task without outcomes takes only `variables`."""
+        """An approval takes "approve", or "reject" with a comment. A Task without outcomes takes only `variables`.
+
+        `arguments` change an approval's editable ones. Once a call is changed, approving needs its `arguments_digest`.
+        """
         path = f"/tasks/{quote(task_id, safe='')}"
         if outcome is None:
             self.request("POST", f"{path}/complete", variables or {})
         else:
-            self.request("POST", f"{path}/decision", {"outcome": outcome, "comment": comment, "variables": variables})
+            decision = {"outcome": outcome, "comment": comment, "variables": variables}
+            self.request(
+                "POST", f"{path}/decision", decision | {"arguments": arguments, "argumentsDigest": arguments_digest}
+            )
 
     def events(self, after: int | None = None) -> Iterator[Event]:
         """The project's events, without end: those after a `position`, where 0 is the beginning, or else from now on.

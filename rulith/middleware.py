@@ -5,6 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from django.http.multipartparser import MultiPartParser
 from ninja.errors import HttpError
 
+from console.views import errors
 from engine.api.plumbing import error_response
 from rulith import bodies
 
@@ -24,7 +25,8 @@ def refuse_unreadable(get_response: View) -> View:
             fault = HttpError(405, f"This route takes {response['Allow']}.")
         else:
             return response
-        return error_response(request, fault)
+        is_browser = request.method == "POST" and "text/html" in request.headers.get("Accept", "")
+        return errors.unreadable(fault) if is_browser else error_response(request, fault)
 
     return middleware
 

@@ -10,10 +10,12 @@ from django.template.defaultfilters import filesizeformat
 from django.urls import reverse
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
+from django.utils.text import Truncator
 
-from console import exact_text, paging
+from console import exact_text, paging, search
 from engine import readers
 from engine.gate import controls
+from engine.protocol import exact
 from engine.protocol.wire import CallState
 from engine.providers.directory import SCRIPTED
 from engine.runs.files import id_in
@@ -103,6 +105,8 @@ def words(name: str) -> str:
 
 register.filter("joined", lambda first, second: f"{first}{second}")
 register.filter("pairs", lambda mapping: list(mapping.items()))  # A key called "items" would hide the method.
+register.filter("is_id", lambda text: bool(search.ID.fullmatch(text)))
+register.filter("at", lambda mapping, key: mapping[key])
 register.filter("split", lambda text: text.split())
 
 
@@ -244,6 +248,12 @@ def values(given: Any, masked: frozenset[str] = frozenset(), *, exactly: bool = 
         for name, value in given.items()
     ]
     return {"rows": rows, "exactly": exactly}
+
+
+@register.filter
+def cell(value: Any) -> str:
+    """Text as it reads, without quotes, and no more than a table has room for."""
+    return exact_text.visible(Truncator(value if isinstance(value, str) else exact.readable(value)).chars(300))
 
 
 @register.filter

@@ -2,14 +2,17 @@
 
 from django import forms as fields
 from django.http import HttpResponse
+from django.urls import reverse
 
 from console import forms
-from console.pages import Request, done, once, page, show
+from console.pages import Request, done, once, page, show, warn
 from console.paging import paged
-from console.projects import CHOSEN
+from console.projects import within
+from console.search import ID
 from engine.access import audit, identities, oidc, projects, tokens
 from engine.access.models import Member, Role
-from engine.access.permissions import SCOPES, May, allowed, group_name
+from engine.access.permissions import SCOPES, May, allowed, group_name, group_warning
+from engine.runs.models import Run
 
 PEOPLE_SHOWN = 25
 ROLES = {
@@ -49,15 +52,22 @@ def _grant(request: Request) -> HttpResponse:
         projects.Membership, **{given["kind"]: given["name"]}, roles=given["roles"], task_groups=groups
     )
     projects.set_member(request.user, request.project_id, wanted)
-    has_no_tasks = Role.REVIEWER in given["roles"] and not groups
-    note = " With no task group, they get only the tasks of groups that they are in." if has_no_tasks else ""
-    return done(request, f"The roles of {given['name']} are saved.{note}", request.path)
+    if Role.REVIEWER in given["roles"] and not groups:
+        warn(
+            request, "A Reviewer with no task group gets only the tasks of groups that they are in. Name one with Edit."
+        )
+    warn(request, group_warning([given["name"], *groups] if given["kind"] == "group" else groups))
+    return done(request, f"The roles of {given['name']} are saved.", request.path)
 
 
 def _member_form(request: Request) -> MemberForm:
     kind, name = request.GET.get("kind", ""), request.GET.get("edit", "")
     member = _member(request, kind, name) if name else None
-    shown = member and {"kind": kind, "name": name, "roles": member.roles, "task_groups": ", ".join(member.task_groups)}
+    shown = (
+        {"kind": kind, "name": name, "roles": member.roles, "task_groups": ", ".join(member.task_groups)}
+        if member
+        else {}
+    )
     return MemberForm(forms.posted(request, "grant"), initial=shown)
 
 
@@ -69,25 +79,47 @@ def _remove(request: Request) -> HttpResponse:
 
 def _create_project(request: Request) -> HttpResponse:
     project = projects.create(request.user, request.POST.get("title", ""))
-    request.session[CHOSEN] = str(project.id)
-    return done(request, f"You are now in the new project {project.name}. Add its members.")
+    return done(
+        request, f"You are now in the new project {project.name}. Add its members.", within(request.path, project.id)
+    )
 
 
 def _give_groups(request: Request) -> HttpResponse:
     name = request.POST.get("person", "")
-    identities.give_groups(request.user, name, forms.names(request.POST.get("groups", "")))
+    identities.give_groups(request.user, name, groups := forms.names(request.POST.get("groups", "")))
+    warn(request, group_warning(groups))
     return done(request, f"The groups of {name} are saved.")
 
 
-@page(May.MANAGE, grant=_grant, remove=_remove, create=_create_project, give_groups=_give_groups)
+@once
+def _invite(request: Request) -> HttpResponse:
+    name = request.POST.get("invited", "").strip()
+    secret = tokens.create_sign_in(request.user, name, [], is_new=True)
+    return _members(request, (name, request.build_absolute_uri(reverse("sign-in-link", args=[secret]))))
+
+
+@page(May.MANAGE, grant=_grant, remove=_remove, create=_create_project, give_groups=_give_groups, invite=_invite)
 def members(request: Request) -> HttpResponse:
+    return _members(request, None)
+
+
+def _members(request: Request, invited: tuple[str, str] | None) -> HttpResponse:
     listed = paged(request, projects.members(request.user, request.project_id), 100)
     provider, people = oidc.provider(), None
     if provider and allowed(request.user, May.CONFIGURE):
         found = identities.people(request.user, request.GET.get("person", ""))[:PEOPLE_SHOWN]
         people = [(each, identities.all_groups(provider, each)) for each in found]
-    form = _member_form(request)
-    return show(request, "members", listed=listed, form=form, people=people, people_shown=PEOPLE_SHOWN)
+    form = MemberForm(initial={"name": invited[0]}) if invited else _member_form(request)
+    return show(
+        request,
+        "members",
+        listed=listed,
+        form=form,
+        people=people,
+        people_shown=PEOPLE_SHOWN,
+        invited=invited,
+        can_invite=tokens.local_accounts_are_on(),
+    )
 
 
 class TokenForm(fields.Form):
@@ -108,6 +140,7 @@ def _create_token(request: Request) -> HttpResponse:
     secret = tokens.create_token(
         request.user, given["name"], forms.names(given["groups"]), given["scopes"], given["days"]
     )
+    warn(request, group_warning(forms.names(given["groups"])))
     return _tokens(request, TokenForm(), secret)  # No redirect, so that it is stored nowhere.
 
 
@@ -125,15 +158,21 @@ def api_tokens(request: Request) -> HttpResponse:
 
 def _tokens(request: Request, form: TokenForm, issued: str | None) -> HttpResponse:
     return show(
-        request, "tokens", listed=paged(request, tokens.api_tokens(request.user), 100), form=form, issued=issued
+        request,
+        "tokens",
+        listed=paged(request, tokens.api_tokens(request.user), 100),
+        form=form,
+        issued=issued,
+        command_line=tokens.COMMAND_LINE,
     )
 
 
 @page(May.MANAGE)
 def audit_log(request: Request) -> HttpResponse:
-    by, action = request.GET.get("by", ""), request.GET.get("action", "")
-    return show(
-        request,
-        "audit",
-        listed=paged(request, audit.entries(request.user, request.project_id, by=by, action=action), 100),
+    wanted = {name: request.GET.get(name, "") for name in ("by", "action", "about")}
+    listed = paged(request, audit.entries(request.user, request.project_id, **wanted), 100)
+    runs = Run.objects.filter(
+        project=request.project_id, id__in=[each.subject for each in listed if ID.fullmatch(each.subject)]
     )
+    by_id = {str(run.id): run for run in runs.defer("variables")}
+    return show(request, "audit", listed=listed, rows=[(each, by_id.get(each.subject)) for each in listed])

@@ -3,6 +3,7 @@
 import sys
 
 from django.http import HttpRequest, HttpResponse
+from ninja.errors import HttpError
 
 from console.pages import problem, send
 from engine.db import disk, time_limits
@@ -18,8 +19,12 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     return _bare(400, "The request was refused", message)
 
 
+def unreadable(fault: HttpError) -> HttpResponse:
+    return _bare(fault.status_code, "Nothing was saved", f"{fault.message} Go back: what you typed is still there.")
+
+
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
-    message = "Nothing was changed. Go back, reload the page and try again. The Console needs cookies."
+    message = "Nothing was changed. Go back, and send it again. The Console needs cookies."
     return _bare(403, "This form has expired", message)
 
 

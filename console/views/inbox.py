@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 from django.http import HttpResponse, JsonResponse
 from django.urls import reverse
 
-from console import forms, reading
+from console import editing, forms, reading
 from console.pages import Request, done, page, show
 from console.paging import count, paged
 from console.task_form import TaskForm
@@ -15,8 +15,8 @@ from engine import readers
 from engine.access.permissions import May
 from engine.forms import uploads
 from engine.forms.serving import as_download
-from engine.gate import approvals
-from engine.protocol import exact
+from engine.gate import approvals, decisions
+from engine.protocol import edits, exact
 from engine.runs import tasks
 from engine.runs.journal.answers import APPROVE
 from engine.runs.models import OPEN_TASK, Call, Status, Task
@@ -36,6 +36,10 @@ def _open(request: Request) -> QuerySet[Task]:
 
 def _task(request: Request, task_id: UUID) -> Task:
     return tasks.get(request.user, request.project_id, task_id)
+
+
+def _name(task: Task) -> str:
+    return exact.printable(approvals.title_of(task)) or task.name
 
 
 def _form(request: Request, task: Task) -> TaskForm | None:
@@ -58,12 +62,26 @@ def _finish(request: Request, task_id: UUID) -> HttpResponse:
         return _claim_and_go_on(request, task_id)
     task, outcome, comment = _task(request, task_id), request.POST.get("outcome"), request.POST.get("comment")
     variables = form.submit() if (form := _form(request, task)) else forms.posted_variables(request)
-    if not tasks.finish(
-        request.user, request.project_id, task_id, outcome=outcome, comment=comment, variables=variables
+    approval = approvals.approval_of(task)
+    arguments = editing.changed_arguments(request, approval) if approval and outcome == APPROVE else {}
+    if not decisions.decide(
+        request.user,
+        request.project_id,
+        task_id,
+        outcome=outcome,
+        comment=comment,
+        variables=variables,
+        arguments=arguments,
+        arguments_digest=request.POST.get("digest"),
     ):
-        confirmation = f"You signed “{task.name}”. It now waits for another person."
-    elif approval := approvals.approval_of(task):
-        confirmation = f"You {'approved' if outcome == APPROVE else 'rejected'} {approval.ref}."
+        confirmation = f"You signed “{_name(_task(request, task_id))}”. It needs another signature."
+        if arguments:
+            confirmation = "Your changes are kept. The changed call waits for its approvers, who sign it afresh."
+    elif approval:
+        title = approvals.title_of(_task(request, task_id))
+        what = f"“{exact.printable(title)}”" if title else approval.ref
+        verb = "changed and approved" if arguments else "approved" if outcome == APPROVE else "rejected"
+        confirmation = f"You {verb} {what}."
     else:
         confirmation = f"You chose “{outcome}” for “{task.name}”." if outcome else f"You completed “{task.name}”."
     shown = request.GET.get("show", "")
@@ -119,7 +137,7 @@ def _show(request: Request, task: Task | None) -> HttpResponse:
         request,
         "inbox",
         listed=listed,
-        rows=[(each, approvals.title_of(each) or each.name) for each in listed],
+        rows=[(each, _name(each)) for each in listed],
         tabs=tabs,
         chosen=chosen,
         task=task,
@@ -131,11 +149,22 @@ def _detail(request: Request, task: Task) -> exact.Json:
     approval = approvals.approval_of(task)
     payloads = Payloads(task.run)
     about = reading.variables(task.run) | {"approval": approval, "business_key": payloads.open(task.run.business_key)}
-    about |= {} if approval else {"form": _form(request, task), "question": payloads.open(task.about)}
+    if approval:
+        about |= {"editable": editing.editable(request, approval), "edits": _edits(approval)}
+    else:
+        about |= {"form": _form(request, task), "question": payloads.open(task.about)}
     said = {"comment": payloads.open(task.comment), "signed": payloads.open(task.answer)}
     said |= {"answers": payloads.open(task.answers), "title": approvals.title_of(task)}
     said["call"] = Call.objects.filter(id=task.call_id).first() if task.call_id and task.outcome == APPROVE else None
     return about | said | {"obstacle": tasks.obstacle(request.user, task)}
+
+
+def _edits(approval: approvals.Approval) -> list[exact.Json]:
+    results = [*(each["before"] for each in approval.edits[1:]), approval.arguments]
+    return [
+        each | {"changes": edits.changes(each["before"], after)}
+        for each, after in zip(approval.edits, results, strict=False)
+    ]
 
 
 @page(None)

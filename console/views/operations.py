@@ -5,7 +5,7 @@ from contextlib import suppress
 from django.db.models import Count, Min, Q, QuerySet
 from django.http import HttpResponse, QueryDict
 
-from console import reading
+from console import delays, reading
 from console.pages import Request, done, page, show
 from console.paging import count, paged
 from engine.access.permissions import May, authorize
@@ -89,7 +89,7 @@ def _lift(request: Request) -> HttpResponse:
     return done(request, "The work goes on.")
 
 
-@page(May.VIEW, retry_all=_retry_all, stop=_stop, lift=_lift)
+@page(May.VIEW, retry_all=_retry_all, stop=_stop, lift=_lift, try_now=delays.try_now)
 def operations(request: Request) -> HttpResponse:
     causes = (
         _open(request)
@@ -125,6 +125,7 @@ def operations(request: Request) -> HttpResponse:
         questions=_questions(request),
         more_questions=max(0, count(_open(request).filter(type=outcomes.TOOL_OUTCOME_UNKNOWN)) - MOST_QUESTIONS),
         held=_held(request),
+        **delays.cards(request),
         switches=policy.switches(request.project_id),
         causes=[cause | {"plain": _can_be_retried_at_once(cause)} for cause in causes[:MOST_CAUSES]],
         listed=listed,

@@ -8,7 +8,7 @@ from django.db.models import Q
 from django.http import HttpResponse
 from django.urls import reverse
 
-from console import case_board, forms, history, inspector, reading
+from console import case_board, delays, forms, history, inspector, reading
 from console.canvas import canvas
 from console.pages import Request, done, page, show
 from console.paging import paged
@@ -104,6 +104,7 @@ def _save_test(request: Request, run_id: UUID) -> HttpResponse:
     set_variables=_set_variables,
     answer=_answer,
     add_input=_add_input,
+    try_now=delays.try_now,
 )
 def run_page(request: Request, run_id: UUID) -> HttpResponse:
     run = _run(request, run_id)
@@ -132,6 +133,8 @@ def run_page(request: Request, run_id: UUID) -> HttpResponse:
         steps=steps,
         failures=inspector.failures(run, events),
         **inspector.of(request, run, own.selected),
+        below=reading.spent_below(run) if vars(run)["has_children"] else None,
+        **delays.cards(request, run.id),
         **reading.variables(run),
         **own.context,
     )

@@ -11,11 +11,12 @@ from django.core.exceptions import SuspiciousOperation
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 from mozilla_django_oidc.views import OIDCAuthenticationCallbackView, OIDCAuthenticationRequestView
 
-from console import backends, shell
+from console import backends, projects, shell
 from console.pages import Request, page, send
 from engine.access import audit, oidc, tokens
 from engine.access.models import Principal
@@ -24,17 +25,19 @@ from engine.protocol.config import BadSetting
 from engine.protocol.errors import Denied, Refused, Unauthenticated
 
 _ID_TOKEN = "sealed_id_token"
+_WANTED = "rulith_wanted"  # A cookie.
 _LONGEST_HINT = 6000  # Entra's tokens grow with a person's groups, past what a server takes in an address.
 
 
 def _switch(request: Request) -> HttpResponse:
-    return redirect("home")  # Naming the project was enough.
+    return redirect(projects.within(reverse("home"), request.project_id))
 
 
 @page(None, switch=_switch)
 def home(request: Request) -> HttpResponse:
     for section in shell.sections(request.user, request.project_id):
-        return redirect(section.address)
+        is_named = projects.CHOSEN in request.GET
+        return redirect(projects.within(section.address, request.project_id) if is_named else section.address)
     raise Denied(f"'{request.user.name}' has no role in any project. Ask an owner to add you under Members.")
 
 
@@ -60,7 +63,16 @@ def _explaining(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse
 
 @_explaining
 def how_to(request: HttpRequest) -> HttpResponse:
-    return redirect("home") if request.user.is_authenticated else _form(request)
+    if request.user.is_authenticated:
+        return redirect(_own_page(request.GET.get("next", "")))
+    response = _form(request)
+    # A one-time link comes from elsewhere, and knows nothing of the page that was asked for.
+    response.set_cookie(_WANTED, request.GET.get("next", "")[:2000], 3600, httponly=True, samesite="Lax")
+    return response
+
+
+def _own_page(address: str) -> str:
+    return address if address.startswith("/") and url_has_allowed_host_and_scheme(address, None) else reverse("home")
 
 
 @_explaining
@@ -71,7 +83,9 @@ def link(request: HttpRequest, secret: str) -> HttpResponse:
         auth.login(request, person, backends.LOCAL)
         audit.record(person, "SIGNED_IN", None, request.META.get("REMOTE_ADDR", ""), by="link")
     if request.user.is_authenticated:
-        return redirect("home")
+        response = redirect(_own_page(request.COOKIES.get(_WANTED, "")))
+        response.delete_cookie(_WANTED)
+        return response
     return _form(request, "This link has already been used, or has expired.", 410)
 
 

@@ -55,9 +55,20 @@ def audited(action: str, subject: str, *details: str) -> Callable[[Callable[P, T
     return decorate
 
 
-def entries(actor: Principal, project_id: UUID, *, by: str = "", action: str = "") -> QuerySet[AuditEntry]:
-    """A project's, newest first. An admin also sees those of the installation."""
+def entries(
+    actor: Principal, project_id: UUID, *, by: str = "", action: str = "", about: str = ""
+) -> QuerySet[AuditEntry]:
+    """A project's, newest first. An admin also sees those of the installation.
+
+    `action` is a code such as TASK_DECIDED, or some of its words. `about` is any part of a subject or its details.
+    """
     authorize(actor, May.MANAGE, project_id)
     whose = Q(project_id=project_id) | (Q(project_id=None) if allowed(actor, May.CONFIGURE) else Q())
-    wanted = {"actor": by.strip(), "action": action.strip().upper()}
-    return AuditEntry.objects.filter(whose, **{name: value for name, value in wanted.items() if value}).order_by("-id")
+    found, action = AuditEntry.objects.filter(whose), action.strip()
+    found = found.filter(actor__iexact=by.strip()) if by.strip() else found
+    found = (
+        found.filter(action=action.upper())
+        if "_" in action
+        else found.filter(action__contains="_".join(action.upper().split()))
+    )
+    return found.filter(Q(subject__icontains=about.strip()) | Q(details__icontains=about.strip())).order_by("-id")

@@ -82,6 +82,10 @@ class Member(Row):
             models.UniqueConstraint(fields=["project", "principal", "group"], nulls_distinct=False, name="one_member")
         ]
 
+    @property
+    def name(self) -> str:
+        return self.principal.name if self.principal else self.group or ""
+
 
 class Token(Row):
     """An API token, or a sign-in link. Only its hash is kept."""

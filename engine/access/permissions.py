@@ -1,5 +1,6 @@
 """The one place that decides what an actor may do."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 from uuid import UUID
@@ -8,6 +9,7 @@ from django.db.models import QuerySet
 
 from engine.access.models import DEFAULT_PROJECT, Member, Principal, Project, Role
 from engine.protocol.errors import Denied, NotFound
+from engine.protocol.suggest import did_you_mean
 
 ADMIN, WORKER, EVIDENCE_READER = "rulith-admin", "rulith-worker", "rulith-evidence-reader"
 SUPPORT, MONITOR = "rulith-support", "rulith-monitor"
@@ -65,6 +67,15 @@ SCOPES = sorted({scope for permission in May for scope in permission.value.scope
 
 def group_name(name: str) -> str:
     return "rulith-" + name.removeprefix("abada-") if name.startswith("abada-") else name
+
+
+def group_warning(groups: Iterable[str]) -> str:
+    """Any name may be a task group, so a slip in one of ours would pass unnoticed. Empty if there is none."""
+    ours = sorted({group for permission in May for group in permission.value.groups})
+    odd = [name for name in map(group_name, groups) if name.lower().startswith("rulith") and name not in ours]
+    return " ".join(
+        f"'{name}' is none of Rulith's groups, and allows nothing. {did_you_mean(name, ours)}" for name in odd
+    ).strip()
 
 
 def task_groups(actor: Principal, project_id: UUID) -> set[str]:

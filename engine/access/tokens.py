@@ -19,6 +19,7 @@ from engine.protocol.errors import Denied, InvalidRequest, NotFound, TooMany
 SIGN_IN_LIFETIME = timedelta(hours=24)
 DEFAULT_DAYS, MAX_DAYS = 365, 3650
 MAX_FAILURES, FAILURES_COUNT_FOR = 10, timedelta(minutes=5)
+COMMAND_LINE = "command-line"  # The name behind the token that `rulith up` makes for the commands on its machine.
 SIGN_IN_FAILED = "SIGN_IN_FAILED"
 
 
@@ -118,14 +119,17 @@ def revoke_tokens(actor: Principal, name: str, token_id: UUID | None = None) -> 
 
 
 @audit.audited("SIGN_IN_LINK_CREATED", "name", "groups")
-def create_sign_in(actor: Principal, name: str, groups: list[str]) -> str:
-    """The secret of a link that signs `name` in once. With groups, a new name is a new person."""
+def create_sign_in(actor: Principal, name: str, groups: list[str], *, is_new: bool = False) -> str:
+    """The secret of a link that signs `name` in once. With groups or `is_new`, a new name is a new person."""
     authorize(actor, May.CONFIGURE)
     if not local_accounts_are_on():
         raise Denied("Local accounts are off. Sign in through the identity provider, or set RULITH_LOCAL_ACCOUNTS.")
-    principal = ensure_principal(actor, name, groups) if groups else Principal.objects.filter(name=name).first()
+    known = Principal.objects.filter(name=name).first()
+    principal = ensure_principal(actor, name, groups) if groups or (is_new and not known) else known
     if principal is None:
-        raise NotFound(f"Nobody is called '{name}'. To add this person, give at least one group.")
+        raise NotFound(
+            f"Nobody is called '{name}'. To add this person, give a group, or say that they are new (--new)."
+        )
     _require_local(principal)
     Token.objects.filter(principal=principal, purpose=Token.Purpose.SIGN_IN).delete()
     return issue(principal, Token.Purpose.SIGN_IN, SIGN_IN_LIFETIME)

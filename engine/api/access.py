@@ -10,7 +10,7 @@ from pydantic import Field
 
 from engine.access import audit, credentials, identities, oidc, projects, tokens
 from engine.access.models import ToolCredential
-from engine.access.permissions import ADMIN, May, authorize, projects_of
+from engine.access.permissions import ADMIN, May, authorize, group_warning, projects_of
 from engine.api.plumbing import Page, actor, project, router, secret_response
 from engine.protocol.exact import Json
 from engine.protocol.wire import Label, Message
@@ -22,6 +22,10 @@ scoped = router("Access")
 class Grant(Message):
     name: Label
     groups: Annotated[list[Label], Field(max_length=100)] = []
+
+
+class Invitation(Grant):
+    new: bool = False  # Add the person, although no group is given.
 
 
 class NewToken(Grant):
@@ -37,11 +41,15 @@ class Secret(Message):
     secret: str = Field(repr=False)
 
 
+def _warned(grant: Grant) -> Json:
+    return {"warning": warning} if (warning := group_warning(grant.groups)) else {}
+
+
 @routes.post("/tokens")
 def create_token(request: HttpRequest, body: NewToken) -> HttpResponse:
     """The token is shown this once. With no groups, it is an admin's. Scopes narrow what its groups allow."""
     secret = tokens.create_token(actor(request), body.name, body.groups or [ADMIN], body.scopes, body.expires_in_days)
-    return secret_response({"token": secret})
+    return secret_response({"token": secret} | _warned(body))
 
 
 @routes.get("/tokens")
@@ -60,10 +68,10 @@ def revoke_tokens(request: HttpRequest, name: str, id: UUID | None = None) -> Js
 
 
 @routes.post("/sign-in-links")
-def create_sign_in_link(request: HttpRequest, body: Grant) -> HttpResponse:
+def create_sign_in_link(request: HttpRequest, body: Invitation) -> HttpResponse:
     """A link that signs a person in to the Console, once."""
-    secret = tokens.create_sign_in(actor(request), body.name, body.groups)
-    return secret_response({"url": request.build_absolute_uri(reverse("sign-in-link", args=[secret]))})
+    secret = tokens.create_sign_in(actor(request), body.name, body.groups, is_new=body.new)
+    return secret_response({"url": request.build_absolute_uri(reverse("sign-in-link", args=[secret]))} | _warned(body))
 
 
 @routes.get("/people")

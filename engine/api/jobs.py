@@ -9,9 +9,10 @@ from ninja import Query
 
 from engine.access.permissions import May, authorize
 from engine.api.plumbing import Page, actor, project, router
-from engine.gate import incidents
+from engine.gate import delays, incidents
 from engine.protocol.errors import NotFound
 from engine.protocol.exact import Json, printable
+from engine.protocol.wire import Label, Message
 from engine.runs.models import UNFINISHED_JOB, Job, JobState
 from engine.runs.payloads import Payloads
 
@@ -20,6 +21,11 @@ routes = router("Jobs")
 
 class Retries(incidents.Retry):
     retries: int
+
+
+class Hurry(Message):
+    job_ids: list[UUID]
+    model: Label | None = None
 
 
 def _jobs(request: HttpRequest) -> QuerySet[Job]:
@@ -85,3 +91,9 @@ def stack_trace(request: HttpRequest, id: UUID) -> HttpResponse:
 @routes.post("/jobs/{uuid:id}/retries", response={200: None})
 def set_retries(request: HttpRequest, id: UUID, body: Retries) -> None:
     incidents.set_retries(actor(request), project(request), id, body.retries, body)
+
+
+@routes.post("/jobs/try-now")
+def try_now(request: HttpRequest, body: Hurry) -> Json:
+    """End the wait of up to 500 jobs that a failure has put off. With `model`, agents go on with that one."""
+    return {"tried": delays.try_now(actor(request), project(request), body.job_ids, body.model)}

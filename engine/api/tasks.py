@@ -12,7 +12,7 @@ from engine.api.instances import current_activity, wire_status
 from engine.api.plumbing import Page, actor, project, router
 from engine.forms import uploads
 from engine.forms.serving import as_download
-from engine.gate import approvals
+from engine.gate import approvals, decisions
 from engine.protocol.errors import NotFound
 from engine.protocol.exact import Json
 from engine.protocol.wire import Message
@@ -62,6 +62,8 @@ class Decision(Message):
     outcome: str
     comment: str | None = None
     variables: Json | None = None
+    arguments: Json | None = None  # New values for an approval's `editable` ones.
+    arguments_digest: str | None = None  # Of those that were read. Needed once somebody has changed the call.
 
 
 class Done(Message):
@@ -186,7 +188,5 @@ def complete_by_path(request: HttpRequest, id: UUID, variables: Body[Json | None
 @routes.post("/tasks/{uuid:id}/decision", response=Done)
 def decide(request: HttpRequest, id: UUID, body: Decision) -> Done:
     """For an approval, `approve`, or `reject` with a comment."""
-    finished = tasks.finish(
-        actor(request), project(request), id, outcome=body.outcome, comment=body.comment, variables=body.variables
-    )
+    finished = decisions.decide(actor(request), project(request), id, **dict(body))
     return Done(status="Decided" if finished else "Signed", task_id=id)

@@ -42,6 +42,7 @@ class Tool(Shape):
     error_means: ErrorMeans = "unknown"
     input_schema_sha256: Annotated[str, Matching(r"[0-9a-fA-F]{64}", "Write 64 hex digits.")] | None = None
     title: Title = ""
+    editable: Arguments = []
     description: Description = ""
 
 

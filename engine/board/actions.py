@@ -81,8 +81,9 @@ def check_settings(check: Checker, spec: ActionShape, sources: dict[str, SourceP
             check.at("choose", name).error(f"The board already binds '{name}'.", "Keep it in 'args' or in 'choose'.")
         if fault := schema_fault(schema):
             check.at("choose", name).error(f"This is not a JSON Schema: {fault.message}.", "Write {type: string}.")
-    for name in set(spec.required) - spec.choose.keys():
-        check.at("required").error(f"'{name}' is not in 'choose'.", "List only arguments that the model chooses.")
+    for setting, names in (("required", spec.required), ("editable", spec.editable)):
+        for name in set(names) - spec.choose.keys():
+            check.at(setting).error(f"'{name}' is not in 'choose'.", "List only arguments that the model chooses.")
 
 
 def check_match(check: Checker, action: Action, program: Program) -> None:

@@ -70,6 +70,7 @@ class ActionShape(Shape):
     args: Annotated[dict[ArgumentName, Any], Field(max_length=100)] = {}
     choose: Annotated[dict[ArgumentName, Json], Field(max_length=100)] = {}
     required: Annotated[list[ArgumentName], BeforeValidator(listed), Field(max_length=100)] = []
+    editable: Annotated[list[ArgumentName], BeforeValidator(listed), Field(max_length=100)] = []
     returns: RuleText = ""
     show_result: bool = False
     trusts: Names = []

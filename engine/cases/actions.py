@@ -1,7 +1,7 @@
 """An Action's way from the board to a Job, and its result's way back."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from uuid import UUID
 
 from engine.board import calls, log, proofs, verdicts, view
@@ -12,7 +12,7 @@ from engine.cases.models import Connection
 from engine.gate import pipeline
 from engine.gate.controls import DENIED, LIMIT_REACHED
 from engine.gate.pipeline import MAX_TOLD
-from engine.protocol import exact
+from engine.protocol import edits, exact
 from engine.protocol.actions import ACTION_TOPIC
 from engine.protocol.exact import Json
 from engine.protocol.wire import CallKind, CallState, StepReport
@@ -156,6 +156,11 @@ def _as_entry(unit: Unit, call: Call, result: Json) -> log.Result:
 
 def answer_to(unit: Unit, call: Call) -> Answer:
     """What the model is told of a finished call, beside the changes on the board."""
+    answer, notice = _outcome(unit, call), edits.notice(unit.payloads.open(call.request))
+    return replace(answer, text=f"{notice}\n{answer.text}") if notice else answer
+
+
+def _outcome(unit: Unit, call: Call) -> Answer:
     result = unit.payloads.open(call.result) or {}
     said = _said(result)
     if call.state == CallState.REJECTED:

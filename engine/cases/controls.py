@@ -1,7 +1,7 @@
 """The controls on a Case's Actions (`gate.controls.Controls`): its Constitution, its limits and its Connections."""
 
 from engine import library
-from engine.board import calls, verdicts
+from engine.board import calls, log, verdicts
 from engine.board.board import Board
 from engine.board.values import plain
 from engine.cases import actions, boards, connections, recipes
@@ -12,7 +12,6 @@ from engine.gate.controls import (
     GatedTool,
     Judgement,
     Refusal,
-    explained,
     not_by_the_caller,
     required_by_clauses,
 )
@@ -22,6 +21,7 @@ from engine.protocol.actions import ActionRequest, SignedApproval
 from engine.protocol.documents import titles
 from engine.protocol.documents.governance import Limit
 from engine.protocol.documents.kinds import AGENT
+from engine.protocol.errors import InvalidRequest
 from engine.protocol.wire import CallState, ToolBinding
 from engine.runs import work
 from engine.runs.journal import entries, outcomes, progress
@@ -53,8 +53,6 @@ def judge(unit: Unit, job: Job, call: Call) -> Judgement:
             return Judgement(refusal, objections=objections)
         when = calls.explain_call(board, proposed)
         required = required_by_clauses(proposed.action, board.recipe, verdict, when=when, claims=verdict.claims)
-        if required:
-            required = explained(required, titles.filled(spec.title, proposed.arguments), _evidence(unit, verdict))
         required = not_by_the_caller(required) if boards.case_of(unit).is_outside else required
     else:
         objections = [each for each in verdicts.objections([verdict]) if each["observed"]]
@@ -71,7 +69,20 @@ def judge(unit: Unit, job: Job, call: Call) -> Judgement:
         errors_are_harmless=spec.error_means == "nothing_happened"
         or board.recipe.sources[spec.source].type not in MAY_ACT_AND_FAIL,
         objections=objections,
+        title=titles.filled(spec.title, proposed.arguments),
+        evidence=_evidence(unit, verdict) if required else [],
+        editable=spec.editable,
     )
+
+
+def check_edit(unit: Unit, call: Call, request: exact.Json) -> exact.Json:
+    board = boards.current(unit)
+    try:
+        edited = calls.resolve(board, call.activity, request["arguments"])
+    except log.Rejected as refusal:
+        raise InvalidRequest(f"Nothing was decided: {refusal.details['cause']}.") from None
+    decision = actions.decision(board, edited, verdicts.judge(board, edited))
+    return request | {"arguments": edited.arguments, "decision": decision}
 
 
 def _evidence(unit: Unit, verdict: verdicts.Verdict) -> list[exact.Json]:

@@ -12,7 +12,7 @@ from engine.board.board import Board
 from engine.board.capability import check_capability
 from engine.board.log import read_entry
 from engine.evidence import rejudging
-from engine.protocol import exact, receipts
+from engine.protocol import edits, exact, receipts
 from engine.protocol.documents.checking import load
 from engine.protocol.documents.kinds import AGENT, CAPABILITY
 from engine.protocol.exact import Json
@@ -68,6 +68,7 @@ def _plain(entry: Json) -> Json:
 def _decision(task: Json, call: Json) -> Json:
     request = call.get("content", {}).get("request")
     about = {"tool": call.get("tool"), "arguments": request.get("arguments") if isinstance(request, dict) else None}
+    about |= {"edits": made} if (made := edits.of(request)) else {}
     return _plain(task) | about | {"callState": call.get("state")} | dict(task.get("content", {}))
 
 

@@ -22,6 +22,8 @@ _DECIMALS = {
     }.items()
     for code in codes.split()
 }
+# A comma is never guessed at: 1,250 is two very different sums to two people.
+NOT_A_NUMBER = "Write a number with a point for decimals and no commas or spaces, such as 1250 or 12.50."
 # The rule that v1 names for each of Django's error codes. Ours need no translation.
 RULES = {
     "min_length": "minLength",
@@ -68,7 +70,10 @@ def _text(field: FormField, common: dict[str, Any]) -> forms.Field:
         except EvaluationFailed:
             raise forms.ValidationError("This is too long to be checked. Shorten it.", "pattern") from None
         if not is_fit:
-            raise forms.ValidationError("This does not have the form %(pattern)s.", "pattern", vars(field))
+            advice = (
+                f"Write it like “{field.placeholder}”." if field.placeholder else field.help or "Check it for a slip."
+            )
+            raise forms.ValidationError(f"This is not written as this field needs it. {advice}", "pattern")
 
     kind = forms.EmailField if field.type == "email" else _TextField
     widgets = {"textarea": forms.Textarea({"rows": 4}), "url": forms.URLInput()}
@@ -88,6 +93,7 @@ def _number(field: FormField, common: dict[str, Any]) -> forms.Field:
             raise forms.ValidationError("This number has too many digits.", "format")
 
     bounds = {"min_value": field.min, "max_value": field.max}
+    common["error_messages"] = {"invalid": NOT_A_NUMBER}
     return forms.DecimalField(decimal_places=places, widget=widget, validators=[usable], **bounds, **common)
 
 
@@ -116,6 +122,14 @@ class _MomentField(forms.Field):
         except ValueError:
             pass
         raise forms.ValidationError("Write a time with its offset, such as 2027-01-31T09:00:00Z.", "format")
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        """Against what the control showed, which has no fraction of a second."""
+        shown = self.widget.format_value(initial)
+        try:
+            return self.to_python(data) != self.to_python(shown and f"{shown}Z")
+        except forms.ValidationError:
+            return True
 
 
 class _MomentInput(forms.TextInput):

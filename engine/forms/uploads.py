@@ -37,7 +37,7 @@ def upload(actor: Principal, task: Task, form: Form | None, field_id: str, name:
     if field is None or field.type != "file":
         raise InvalidRequest(f"This task's form has no file field '{field_id}'.")
     name = _DIRECTION_OVERRIDES.sub("", PurePosixPath(name.replace("\\", "/")).name).strip()
-    limit = min(field.max_size, config.settings.files_max_file_bytes)
+    limit = size_limit(field)
     # macOS writes an accent or a Korean syllable as several characters, which count as one.
     if not 0 < len(unicodedata.normalize("NFC", name[:2000])) <= 255 or _CONTROLS.search(name):
         raise FileRejected("A file's name is one line of 1 to 255 characters.", reason="name")
@@ -46,6 +46,10 @@ def upload(actor: Principal, task: Task, form: Form | None, field_id: str, name:
     if len(content) > limit:
         raise FileRejected(f"{name} has {len(content):,} bytes, and the limit is {limit:,}.", reason="size")
     return files.store(actor, task, field.id, name, _content_type(field, name, content), content)
+
+
+def size_limit(field: FormField) -> int:
+    return min(field.max_size, config.settings.files_max_file_bytes)
 
 
 def _content_type(field: FormField, name: str, content: bytes) -> str:

@@ -1,14 +1,15 @@
 """A person's yes or no to the exact bytes of one call."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 from engine.access.permissions import group_name
 from engine.gate import controls, duplicates, pins
-from engine.gate.controls import RequiredApproval
-from engine.protocol import exact
+from engine.gate.controls import Judgement, RequiredApproval
+from engine.protocol import edits, exact
 from engine.protocol.documents.governance import Terms
 from engine.protocol.wire import CallState
 from engine.runs import stops, work
@@ -21,7 +22,7 @@ from engine.runs.unit import Unit
 
 def ask(unit: Unit, job: Job, call: Call, required: list[RequiredApproval]) -> None:
     """Open the Tasks and end any lease: waiting is free."""
-    reviews = _without_repeats(required)
+    reviews = without_repeats(required)
     lifetime = min(filter(None, (review.terms.expires for review in reviews)), default=None)
     states.move(call, CallState.PROPOSED)
     call.expires_at = unit.now + lifetime if lifetime else None
@@ -43,6 +44,13 @@ def ask(unit: Unit, job: Job, call: Call, required: list[RequiredApproval]) -> N
             barred=[] if review.terms.self_approval else _requesters(unit),
             expires_at=call.expires_at,
         )
+
+
+def explained(judgement: Judgement) -> list[RequiredApproval]:
+    """Its approvals, with what an approver reads first."""
+    shown = {"title": judgement.title, "evidence": judgement.evidence, "editable": judgement.editable}
+    more = {name: each for name, each in shown.items() if each}
+    return [replace(each, grounds=(each.grounds or {}) | more or None) for each in judgement.approvals]
 
 
 def _requesters(unit: Unit) -> list[str]:
@@ -67,13 +75,17 @@ def given_at(unit: Unit, call: Call) -> datetime:
 def are_given(unit: Unit, call: Call, required: list[RequiredApproval]) -> bool:
     if not required or call.state != CallState.APPROVED:
         return not required
-    given = [_as_asked(unit, task) for task in _last_asked(unit, call)]
-    return all(any(_satisfies(each, wanted) for each in given) for wanted in required)
+    given = last_asked_for(unit, call)
+    return all(any(satisfies(each, wanted) for each in given) for wanted in required)
 
 
 def ask_again(unit: Unit, job: Job, call: Call) -> None:
     """Ask the same people again, on the same terms."""
-    ask(unit, job, call, [_as_asked(unit, task) for task in _last_asked(unit, call)])
+    ask(unit, job, call, last_asked_for(unit, call))
+
+
+def last_asked_for(unit: Unit, call: Call) -> list[RequiredApproval]:
+    return [_as_asked(unit, task) for task in _last_asked(unit, call)]
 
 
 def _as_asked(unit: Unit, task: Task) -> RequiredApproval:
@@ -87,7 +99,7 @@ def _as_asked(unit: Unit, task: Task) -> RequiredApproval:
     )
 
 
-def _satisfies(given: RequiredApproval, wanted: RequiredApproval) -> bool:
+def satisfies(given: RequiredApproval, wanted: RequiredApproval) -> bool:
     """Whether the one is for the same clause as the other, and at least as strict in every way."""
     lifetime, longest = given.terms.expires, wanted.terms.expires
     return (
@@ -99,12 +111,12 @@ def _satisfies(given: RequiredApproval, wanted: RequiredApproval) -> bool:
     )
 
 
-def _without_repeats(required: list[RequiredApproval]) -> list[RequiredApproval]:
+def without_repeats(required: list[RequiredApproval]) -> list[RequiredApproval]:
     """A Run's version of a tool server and the live one mostly ask for the same approval, which is needed once."""
     kept: list[RequiredApproval] = []
     for wanted in required:
-        if not any(_satisfies(each, wanted) for each in kept):
-            kept = [*(each for each in kept if not _satisfies(wanted, each)), wanted]
+        if not any(satisfies(each, wanted) for each in kept):
+            kept = [*(each for each in kept if not satisfies(wanted, each)), wanted]
     return kept
 
 
@@ -122,6 +134,15 @@ class Approval:
     purpose: str
     change: pins.Change | None = None
     grounds: exact.Json | None = None
+    edits: Sequence[exact.Json] = ()
+
+    @property
+    def digest(self) -> str:
+        return exact.digest(self.arguments)
+
+    @property
+    def editable(self) -> list[str]:
+        return list((self.grounds or {}).get("editable", [])) if isinstance(self.arguments, dict) else []
 
     @cached_property
     def earlier(self) -> list[Call]:
@@ -133,6 +154,8 @@ class Approval:
             "definitionChange": self.change and vars(self.change),
             "grounds": self.grounds,
             "expiresAt": self.call.expires_at,
+            "editable": self.editable,
+            "edits": self.edits,
         }
         more["earlierCalls"] = [
             {"processInstanceId": each.run_id, "state": each.state, "proposedAt": each.created_at}
@@ -147,7 +170,7 @@ class Approval:
             "model": self.model,
             "attempt": self.call.attempt,
             "sequence": self.call.sequence,
-            "argumentsDigest": exact.digest(self.arguments),
+            "argumentsDigest": self.digest,
             "arguments": self.arguments,
             "payloadMode": "full",
             "proposedAt": self.call.created_at,
@@ -171,7 +194,7 @@ def approval_of(task: Task) -> Approval | None:
     answer = payloads.open(turn.result) if turn else None
     return Approval(
         call,
-        entries.arguments_of(payloads.open(call.request)),
+        entries.arguments_of(request := payloads.open(call.request)),
         model=turn.model if turn else "",
         reason=str(answer.get("content") or "") if isinstance(answer, dict) else "",
         ref=tool.ref,
@@ -180,4 +203,5 @@ def approval_of(task: Task) -> Approval | None:
         purpose=pins.description(call.project_id, tool, call.created_at),
         change=pins.change_since(task.project_id, tool, call.changed_from) if call.changed_from else None,
         grounds=payloads.open(task.about),
+        edits=edits.of(request),
     )

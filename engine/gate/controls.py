@@ -31,9 +31,8 @@ class RequiredApproval:
     groups: list[str]
     terms: Terms
     due_in: timedelta | None = None
-    grounds: Json | None = (
-        None  # If a clause asks for it: the clause's id and text, the proofs, and the agent's claims.
-    )
+    # If a clause asks for it: the clause's id and text, the proofs, and the agent's claims.
+    grounds: Json | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,10 @@ class Judgement:
     # With these two, a receipt's reader can judge the call again.
     versions: list[int] = field(default_factory=list)  # Of its tool server, those that have a clause on the tool.
     grounds: Json | None = None
+    # For approvers: the call in its owner's words, what was looked up for it, and the arguments that they may change.
+    title: str = ""
+    evidence: list[Json] = field(default_factory=list)
+    editable: list[str] = field(default_factory=list)
 
 
 class Controls(Protocol):
@@ -66,6 +69,9 @@ class Controls(Protocol):
 
     def judge(self, unit: Unit, job: Job, call: Call) -> Judgement:
         """Asked when the call is proposed, and again just before it is sent. It changes nothing."""
+
+    def check_edit(self, unit: Unit, call: Call, request: Json) -> Json:
+        """An approver has changed its arguments. Returns the request to keep, or refuses those that do not fit."""
 
     def prepare(self, unit: Unit, job: Job, call: Call) -> bool:
         """A worker is about to claim the Job of this unfinished call. If the answer is False, this has parked it."""
@@ -94,12 +100,6 @@ def required_by_clauses(
         for each in verdict.clauses
         if (terms := recipe.clauses[each.clause].review)
     ]
-
-
-def explained(required: list[RequiredApproval], title: str, evidence: list[Json]) -> list[RequiredApproval]:
-    """With what an approver reads first: the call in its owner's words, and what was looked up for it."""
-    more = {name: each for name, each in {"title": title, "evidence": evidence}.items() if each}
-    return [replace(each, grounds=(each.grounds or {}) | more or None) for each in required]
 
 
 def not_by_the_caller(required: list[RequiredApproval]) -> list[RequiredApproval]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from engine.db import sealing
-from engine.protocol import exact
+from engine.protocol import edits, exact
 from engine.protocol.wire import CallState
 from engine.runs.journal import entries
 from engine.runs.models import Call, Job
@@ -34,13 +34,15 @@ def made_in_an_earlier_attempt(unit: Unit, job: Job, call: Call) -> Call | None:
     """
     if not call.has_effect or job.attempt == 1:
         return None
-    wanted = _meaning(unit, call)
+    wanted = _meanings(unit, call)
     completed = unit.find(Call, job_id=job.id, tool_ref=call.tool_ref, state=CallState.COMPLETED.value)
-    same = sorted((each for each in completed if _meaning(unit, each) == wanted), key=lambda each: each.number)
+    same = sorted((each for each in completed if _meanings(unit, each) & wanted), key=lambda each: each.number)
     made = [each for each in same if each.attempt < job.attempt and not each.reused]
     used = sum(each.attempt == job.attempt and each.reused for each in same)
     return made[used] if used < len(made) else None
 
 
-def _meaning(unit: Unit, call: Call) -> str:
-    return exact.meaning(entries.arguments_of(unit.payloads.open(call.request)))
+def _meanings(unit: Unit, call: Call) -> set[str]:
+    """Of its arguments, and of those that the model gave if an approver changed them."""
+    request = unit.payloads.open(call.request)
+    return set(map(exact.meaning, [entries.arguments_of(request), *(each["before"] for each in edits.of(request)[:1])]))

@@ -76,6 +76,9 @@ def check_arguments(check: Checker, rules: Governed, schemas: dict[str, Json]) -
         known = schema.get("properties") or {}
         if known:
             titles.check(check.at("tools", tool, "title"), rules.server.tools[tool].title, known)
+            for name in (each for each in rules.server.tools[tool].editable if each not in known):
+                remedy = did_you_mean(name, known, f"Its arguments are: {', '.join(known)}.")
+                check.at("tools", tool, "editable").warn(f"The tool '{tool}' has no argument '{name}'.", remedy)
         for atom in (each for each in atoms if each.name == call_fact(tool) and known):
             for name in (each for each in atom.fields if each not in known):
                 remedy = did_you_mean(name, known, f"Its arguments are: {', '.join(known)}.")

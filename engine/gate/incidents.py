@@ -94,10 +94,14 @@ def _take_answer(unit: Unit, job: Job, incident: Incident, retry: Retry) -> str:
         if incident.type != WORK_FAILED or job.kind != Job.Kind.AGENT or not (retry.reason or "").strip():
             raise Refused("Another model can be chosen only for a WORK_FAILED incident, and needs a reason.")
         Directory().require_usable(retry.model, "this retry")
-        unit.record("AGENT_MODEL_OVERRIDDEN", job.activity, jobId=str(job.id), model=retry.model, replaced=job.model)
-        job.model = retry.model
+        change_model(unit, job, retry.model)
     if retry.tool_outcome:
         outcomes.record_outcome(unit, job, incident, retry.tool_outcome)
     if retry.accept_change:
         pins.accept(unit, incident)
     return retry.tool_outcome or ("CHANGE_ACCEPTED" if retry.accept_change else RETRIED)
+
+
+def change_model(unit: Unit, job: Job, model: str) -> None:
+    unit.record("AGENT_MODEL_OVERRIDDEN", job.activity, jobId=str(job.id), model=model, replaced=job.model)
+    job.model = model

@@ -15,6 +15,7 @@ from typing import Any
 from engine.board.values import clipped
 from engine.gate import approvals, controls, counting, duplicates, pins
 from engine.gate.controls import Judgement, Refusal
+from engine.protocol import edits
 from engine.protocol.wire import CallState, StepReport
 from engine.runs import stops, work
 from engine.runs.journal import answers, entries, once, outcomes
@@ -45,7 +46,8 @@ def screen(unit: Unit, job: Job, call: Call) -> Judgement | None:
         pins.note_judged(job, tool)
         if earlier := duplicates.made_in_an_earlier_attempt(unit, job, call):
             call.reused = True
-            entries.finish(unit, job, call, CallState.COMPLETED, unit.payloads.open(earlier.result))
+            result = edits.with_notice(unit.payloads.open(earlier.request), unit.payloads.open(earlier.result))
+            entries.finish(unit, job, call, CallState.COMPLETED, result)
             return None
         if notice := pins.definition_change_notice(job, tool):
             pins.note_model_told(job, tool)
@@ -65,7 +67,7 @@ def screen(unit: Unit, job: Job, call: Call) -> Judgement | None:
     call.once_keys, call.errors_are_harmless = counting.once_keys(unit, judgement), judgement.errors_are_harmless
 
     if not approvals.are_given(unit, call, judgement.approvals):
-        approvals.ask(unit, job, call, judgement.approvals)
+        approvals.ask(unit, job, call, approvals.explained(judgement))
         return None
     return judgement
 

@@ -16,12 +16,13 @@ from engine.board import keys, memory, proofs, verdicts
 from engine.board.memory import Memory, Wanted
 from engine.board.values import clipped
 from engine.board.verdicts import Verdict
-from engine.gate import controls, recall
+from engine.gate import controls, pins, recall
 from engine.gate.controls import DENIED, GatedTool, Judgement, Refusal, RequiredApproval
 from engine.gate.governed import Governed, check_governed
-from engine.protocol import exact, redaction
+from engine.protocol import exact, redaction, schemas
 from engine.protocol.documents import titles
 from engine.protocol.documents.kinds import TOOL_SERVER
+from engine.protocol.errors import InvalidRequest
 from engine.protocol.exact import Json
 from engine.protocol.wire import Delegate, Policy, ToolBinding
 from engine.runs.journal import entries
@@ -101,12 +102,7 @@ def judge(unit: Unit, call: Call, binding: ToolBinding, *, with_proofs: bool) ->
         limits=[limit for each in judgements for limit in each.limits],
         errors_are_harmless=all(each.errors_are_harmless for each in judgements),
     )
-    if judgement.approvals:
-        title = next(
-            filter(None, (each.server.tools[binding.tool].title for each in reversed(hearing.versions.values()))), ""
-        )
-        shown = controls.explained(judgement.approvals, titles.filled(title, hearing.arguments), _evidence(hearing))
-        judgement = replace(judgement, approvals=shown)
+    declared = [each.server.tools[binding.tool] for each in hearing.versions.values()]
     objecting = [ruling for each in hearing.verdicts.values() for ruling in (*each.clauses, *each.observed)]
     explained = {"proofs": {each.clause: list(proofs.lines(each.proof)) for each in objecting}} if objecting else {}
     return replace(
@@ -114,7 +110,26 @@ def judge(unit: Unit, call: Call, binding: ToolBinding, *, with_proofs: bool) ->
         objections=verdicts.objections(hearing.verdicts.values()),
         versions=list(hearing.verdicts),
         grounds=hearing.circumstances | explained,
+        title=titles.filled(declared[-1].title or declared[0].title, hearing.arguments),
+        evidence=_evidence(hearing) if judgement.approvals else [],
+        editable=[name for name in declared[0].editable if name in declared[-1].editable],
     )
+
+
+def argument_fault(unit: Unit, call: Call, arguments: Json) -> str | None:
+    """A server that took "5" for 5 would get a call that the clauses never saw as such."""
+    pinned = pins.pinned(call.project_id, controls.of(unit.run).tool(unit.run, call))
+    broken = pinned and schemas.violation(pinned["inputSchema"], arguments)
+    # Models pad calls with nulls, which many servers take although their schemas do not.
+    if pinned and broken and schemas.violation(pinned["inputSchema"], exact.by_value(arguments, keep_nulls=False)):
+        return f"the arguments do not fit the tool at {broken.json_path}: {broken.message[:500]}."
+    return None
+
+
+def check_edit(unit: Unit, call: Call, request: Json) -> Json:
+    if fault := argument_fault(unit, call, request["arguments"]):
+        raise InvalidRequest(f"Nothing was decided: {fault}")
+    return request
 
 
 def _judge_under(hearing: Hearing, number: int, with_proofs: bool) -> Judgement:

@@ -41,5 +41,8 @@ def judge(unit: Unit, job: Job, call: Call) -> Judgement:
     return Judgement(approvals=[RequiredApproval(binding.ref, binding.approvers, Terms())] if asks else [])
 
 
+check_edit = tool_servers.check_edit
+
+
 def prepare(unit: Unit, job: Job, call: Call) -> bool:
     return not relays.read_again_if_approved(unit, job, call)

@@ -45,7 +45,7 @@ def obstacle(actor: Principal, task: Task) -> Refused | None:
     if not _is_for(actor, task):
         return Denied(f"This task is for {' or '.join(task.groups)}, and '{actor.name}' is not a member.")
     if task.status == TaskStatus.CANCELLED:
-        return WorkRetired("This task was withdrawn, because it expired, its step timed out or its instance ended.")
+        return WorkRetired("This task was withdrawn, because it expired, its call was changed or its work ended.")
     if task.is_open and actor.name in task.barred:
         return Denied(f"'{actor.name}' started this Run or gave it input, so somebody else must decide.")
     if task.is_open and actor.name in task.signers:
@@ -105,32 +105,49 @@ def finish(
     variables: Json | None = None,
 ) -> bool:
     """Complete a plain Task, or decide one that has outcomes. False if it still needs another signature."""
-    comment = (comment or "").replace("\r\n", "\n").strip() or None
     with acting_on(actor, project_id, task_id) as (unit, task):
-        _check_answer(task, outcome, comment, variables or {})
-        before = task.signers
-        answer = _sign(unit, task, outcome or "", variables or {})
-        number = _keep_answer(unit, task, answer, comment, [name for name in before if name not in task.signers])
-        audit.record(actor, "TASK_DECIDED", project_id, task.run_id, task=task.id, outcome=outcome)
-        if comment or not task.signers[1:]:
-            task.comment = unit.payloads.seal(comment)
-        vetoed = task.kind == Task.Kind.TOOL_APPROVAL and outcome == answers.REJECT  # One rejection is enough.
-        if len(task.signers) < task.signatures and not vetoed:
-            task.status, task.assignee_id, task.answer = TaskStatus.AVAILABLE, None, unit.payloads.seal(answer)
-            unit.record("TASK_SIGNED", task.activity, taskId=str(task.id), outcome=outcome, answer=number)
-            return False
-        task.answer = unit.payloads.seal(answer) if answer else task.answer
-        _close(unit, task, TaskStatus.COMPLETED)
-        unit.record(
-            "TASK_COMPLETED", task.activity, taskId=str(task.id), kind=task.kind, outcome=outcome, answer=number
-        )
-        comment = unit.payloads.open(task.comment)
-        if task.kind == Task.Kind.TOOL_APPROVAL:
-            answers.approval_decided(unit, task, comment)
-        else:
-            _attach_files(unit, task, answer)
-            hooks.driver(unit.run).resume(unit, task.key, Decided(answer, outcome, comment))
-        return True
+        return answer(unit, task, outcome, comment, variables)
+
+
+def trimmed(comment: str | None) -> str | None:
+    return (comment or "").replace("\r\n", "\n").strip() or None
+
+
+def answer(
+    unit: Unit,
+    task: Task,
+    outcome: str | None,
+    comment: str | None,
+    variables: Json | None,
+    changed_arguments: Json | None = None,
+) -> bool:
+    """As `finish`, inside `acting_on`."""
+    actor, project_id, comment = unit.tx.actor, task.project_id, trimmed(comment)
+    _check_answer(task, outcome, comment, variables or {})
+    before = task.signers
+    if changed_arguments:  # Those who have signed did not sign this.
+        task.signers = []
+    given = _sign(unit, task, outcome or "", variables or {})
+    said = {"comment": comment, "variables": given} | ({"arguments": changed_arguments} if changed_arguments else {})
+    number = _keep_answer(unit, task, said, [name for name in before if name not in task.signers])
+    audit.record(actor, "TASK_DECIDED", project_id, task.run_id, task=task.id, outcome=outcome)
+    if comment or not task.signers[1:]:
+        task.comment = unit.payloads.seal(comment)
+    vetoed = task.kind == Task.Kind.TOOL_APPROVAL and outcome == answers.REJECT  # One rejection is enough.
+    if len(task.signers) < task.signatures and not vetoed:
+        task.status, task.assignee_id, task.answer = TaskStatus.AVAILABLE, None, unit.payloads.seal(given)
+        unit.record("TASK_SIGNED", task.activity, taskId=str(task.id), outcome=outcome, answer=number)
+        return False
+    task.answer = unit.payloads.seal(given) if given else task.answer
+    _close(unit, task, TaskStatus.COMPLETED)
+    unit.record("TASK_COMPLETED", task.activity, taskId=str(task.id), kind=task.kind, outcome=outcome, answer=number)
+    comment = unit.payloads.open(task.comment)
+    if task.kind == Task.Kind.TOOL_APPROVAL:
+        answers.approval_decided(unit, task, comment)
+    else:
+        _attach_files(unit, task, given)
+        hooks.driver(unit.run).resume(unit, task.key, Decided(given, outcome, comment))
+    return True
 
 
 def _sign(unit: Unit, task: Task, outcome: str, variables: Json) -> Json:
@@ -142,11 +159,11 @@ def _sign(unit: Unit, task: Task, outcome: str, variables: Json) -> Json:
     return answer
 
 
-def _keep_answer(unit: Unit, task: Task, variables: Json, comment: str | None, replaces: list[str]) -> int:
+def _keep_answer(unit: Unit, task: Task, said: Json, replaces: list[str]) -> int:
     """Returns its place among the Task's answers."""
     earlier = unit.payloads.open(task.answers) or []
-    given = {"by": unit.tx.actor.name, "at": unit.now, "outcome": task.outcome or None, "comment": comment}
-    task.answers = unit.payloads.seal([*earlier, given | {"variables": variables, "replaces": replaces}])
+    given = {"by": unit.tx.actor.name, "at": unit.now, "outcome": task.outcome or None}
+    task.answers = unit.payloads.seal([*earlier, given | said | {"replaces": replaces}])
     return len(earlier)
 
 
@@ -167,7 +184,7 @@ def _check_answer(task: Task, outcome: str | None, comment: str | None, variable
     if comment and len(comment) > MAX_NOTE:
         raise Refused(f"The comment has {len(comment)} characters. Shorten it to {MAX_NOTE}.")
     if variables and task.kind == Task.Kind.TOOL_APPROVAL:
-        raise Refused("An approval covers the call exactly as it was proposed, and takes no variables.")
+        raise Refused("An approval takes no variables. To change the call, send its editable arguments.")
     if taken := sorted(variables.keys() & task.reserved):
         raise Refused(f"The engine sets {' and '.join(taken)} itself. Leave that out.")
 

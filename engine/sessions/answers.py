@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 from uuid import UUID
 
+from engine.protocol import edits, exact
 from engine.protocol.exact import Json
 from engine.protocol.wire import CallState
 from engine.runs import rows
@@ -134,14 +135,25 @@ def relayed_outcome(run: Run, call: Call) -> Json:
     if call.state == CallState.REJECTED:
         said = f" They said: {stored['comment']}" if stored else ""
         return error(f"A person rejected this call, so it was not made.{said}")
+    notice = edits.notice(Payloads(run).open(call.request))
     match stored:
         case {"result": dict(result)}:  # The server's own.
-            return result
+            return _after_an_edit(result, notice) if notice else result
         case {"error": str(message)} | {"content": str(message)}:
             pass
         case _:
             message = "Its result is not kept."
+    message = f"{notice} {message}".strip()
     return _notice("done", f"This call was made. {message}") if call.state == CallState.COMPLETED else error(message)
+
+
+def _after_an_edit(result: Json, notice: str) -> Json:
+    """A model that is shown only the structured content must learn of the change too."""
+    told = result | {"content": [_text(notice), *result["content"]]}
+    if "structuredContent" in result and not result.get("isError"):
+        answered = exact.readable(result["structuredContent"])
+        told["structuredContent"] = {"status": "done", "message": f"{notice} It was made, and returned: {answered}"}
+    return told
 
 
 def _waiting_for(run: Run, call: Call) -> str:

@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from engine import library
-from engine.gate import pins, relays, tool_servers
+from engine.gate import relays, tool_servers
 from engine.gate.controls import GatedTool, Judgement, Refusal, not_by_the_caller
-from engine.protocol import exact, schemas
 from engine.protocol.documents.kinds import TOOL_SERVER
 from engine.protocol.exact import Json
 from engine.protocol.wire import ToolBinding
@@ -33,23 +32,13 @@ def judge(unit: Unit, job: Job, call: Call) -> Judgement:
     [binding] = bindings(unit.run, call.activity)
     if binding.tool not in served.bindings_of(library.live_id(job.project_id, TOOL_SERVER, binding.server)):
         return Judgement(Refusal("this tool is no longer served."))
-    if fault := _argument_fault(unit, call):
+    if fault := tool_servers.argument_fault(unit, call, unit.payloads.open(call.request)["arguments"]):
         return Judgement(Refusal(fault))
     judgement = tool_servers.judge(unit, call, binding, with_proofs=False)
     return replace(judgement, approvals=not_by_the_caller(judgement.approvals))
 
 
-def _argument_fault(unit: Unit, call: Call) -> str | None:
-    """A server that took "5" for 5 would get a call that the clauses never saw as such."""
-    pinned, arguments = (
-        pins.pinned(call.project_id, tool(unit.run, call)),
-        unit.payloads.open(call.request)["arguments"],
-    )
-    broken = pinned and schemas.violation(pinned["inputSchema"], arguments)
-    # Models pad calls with nulls, which many servers take although their schemas do not.
-    if pinned and broken and schemas.violation(pinned["inputSchema"], exact.by_value(arguments, keep_nulls=False)):
-        return f"the arguments do not fit the tool at {broken.json_path}: {broken.message[:500]}."
-    return None
+check_edit = tool_servers.check_edit
 
 
 def prepare(unit: Unit, job: Job, call: Call) -> bool:

@@ -1,5 +1,6 @@
 """Commands that let programs and people in."""
 
+import sys
 from typing import Annotated
 from urllib.parse import quote
 
@@ -23,7 +24,7 @@ def create(
 ) -> None:
     """Print a new API token. With no --group, it is an admin's."""
     body = {"name": name, "groups": groups or [], "scopes": scopes or [], "expiresInDays": days}
-    print(connecting.installation_client().request("POST", "/tokens", body)["token"])
+    _print(connecting.installation_client().request("POST", "/tokens", body), "token")
 
 
 @token.command()
@@ -33,7 +34,17 @@ def revoke(name: str) -> None:
     print(f"Revoked {count} token{'' if count == 1 else 's'} of {name}.")
 
 
-def sign_in(name: Annotated[str, typer.Argument()] = "admin", groups: Groups = None) -> None:
-    """Print a link that signs a person in to the Console, once. With --group, add a new person."""
-    link = connecting.installation_client().request("POST", "/sign-in-links", {"name": name, "groups": groups or []})
-    print(link["url"])
+def sign_in(
+    name: Annotated[str, typer.Argument()] = "admin",
+    groups: Groups = None,
+    new: Annotated[bool, typer.Option("--new", help="Add the person, although no group is given.")] = False,
+) -> None:
+    """Print a link that signs a person in to the Console, once. With --group or --new, add a new person."""
+    body = {"name": name, "groups": groups or [], "new": new}
+    _print(connecting.installation_client().request("POST", "/sign-in-links", body), "url")
+
+
+def _print(answer: dict[str, str], secret: str) -> None:
+    print(answer[secret])
+    if "warning" in answer:
+        print(f"Warning: {answer['warning']}", file=sys.stderr)

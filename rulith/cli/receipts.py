@@ -94,4 +94,6 @@ def _decision(made: exact.Json) -> str:
     what += f" for the clause {made['clause']}" if made.get("clause") else ""
     answer = (made["outcome"] or "complete") + ("" if made["status"] == "COMPLETED" else ", short of the quorum")
     then = f" The call is {made['callState']}." if made["callState"] else ""
+    for edit in made.get("edits", []):
+        then += f" {edit['by']} changed it from {exact.readable(edit['before'])}."
     return f"{' and '.join(made['signers'])} decided on {what}: {answer}.{then}"

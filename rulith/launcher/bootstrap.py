@@ -28,7 +28,7 @@ from rulith.launcher.supervisor import CannotStart
 from rulith.starter import install
 from workers.agent.options import AgentOptions
 
-FIRST_ADMIN, COMMAND_LINE = "admin", "command-line"
+FIRST_ADMIN = "admin"
 OLDEST_POSTGRESQL = 15
 MOST_SERVED_SHOWN = 10
 
@@ -49,14 +49,14 @@ def command_line_token(port: int) -> Iterator[str]:
     """
     token_id = uuid5(NAMESPACE_URL, f"rulith://{socket.gethostname()}:{port}{quote(bytes(folder.path()))}")
     if Token.objects.filter(id=token_id).exists():
-        tokens.revoke_tokens(ENGINE, COMMAND_LINE, token_id)
+        tokens.revoke_tokens(ENGINE, tokens.COMMAND_LINE, token_id)
     try:
         yield tokens.create_token(
-            ENGINE, COMMAND_LINE, [ADMIN, EVIDENCE_READER], days=tokens.MAX_DAYS, token_id=token_id
+            ENGINE, tokens.COMMAND_LINE, [ADMIN, EVIDENCE_READER], days=tokens.MAX_DAYS, token_id=token_id
         )
     finally:
         with suppress(EngineUnavailable), borrowed_connection():
-            tokens.revoke_tokens(ENGINE, COMMAND_LINE, token_id)
+            tokens.revoke_tokens(ENGINE, tokens.COMMAND_LINE, token_id)
 
 
 def check_database() -> None:

@@ -6,6 +6,14 @@ const IDLE_MS = 60000;
 
 document.documentElement.classList.add("scripted");
 
+// The address says which project this tab is in. Writing it also makes a reload fetch the page, and not post a form again.
+function setAddress(address) {
+  const url = new URL(address, location.href);
+  if (document.body.dataset.project) url.searchParams.set("project", document.body.dataset.project);
+  history.replaceState(null, "", url);
+}
+setAddress(location.href);
+
 // Refresh often while someone is looking, and rarely otherwise.
 let lastActivity = Date.now();
 let lastRefresh = Date.now();
@@ -28,7 +36,7 @@ document.addEventListener("htmx:afterRequest", ({ detail }) => {
 // A part that someone is typing in, reading, selecting or pressing is left as it is.
 document.addEventListener("input", ({ target }) => target.form?.setAttribute("data-edited", ""));
 
-const BUSY = "[data-edited], [aria-busy], details[open]:not([data-name]), :popover-open, :focus-visible, :active, select:focus";
+const BUSY = "[data-edited], [aria-busy], details[open]:not([data-name]), :popover-open, :focus-visible:not([data-node]), :active, select:focus, #decision button:hover";
 const SCROLLERS = ".tall, .scroll, .tabs";
 
 function inUse(part) {
@@ -44,7 +52,7 @@ document.addEventListener("htmx:configRequest", ({ detail }) => {
 });
 document.addEventListener("node:chosen", ({ detail: link }) => {
   if (!document.getElementById("inspector")) return;
-  history.replaceState(null, "", link.getAttribute("href"));
+  setAddress(link.getAttribute("href"));
   htmx.trigger("#live", "htmx:abort");
   asked = true;
   htmx.trigger("#live", "refresh");
@@ -88,6 +96,9 @@ document.addEventListener("htmx:oobBeforeSwap", ({ detail }) => {
   const isPaused = !isAsked && hasChanged && Boolean(inUse(target) || isAboveThePointer(target));
   target.toggleAttribute("data-paused", isPaused);
   detail.shouldSwap = isAsked || (hasChanged && !isPaused);
+  // A new drawing keeps the keyboard on its node.
+  const node = detail.shouldSwap && target.querySelector("[data-node]:focus")?.dataset.node;
+  if (node) queueMicrotask(() => target.querySelector(`[data-node="${CSS.escape(node)}"]`)?.focus({ preventScroll: true }));
 });
 
 // One press sends a form once.
@@ -111,6 +122,18 @@ document.addEventListener("click", async (event) => {
     getSelection().selectAllChildren(source); // Where the clipboard is closed to pages, Ctrl-C is left to press.
     await navigator.clipboard?.writeText(source.textContent);
   }
+});
+
+// A file that is too large is refused before it is sent, with the rest of the form still on the page.
+document.addEventListener("change", ({ target }) => {
+  const most = Number(target.dataset.mostBytes);
+  const large = most && [...target.files].find((file) => file.size > most);
+  const megabytes = (bytes) => `${(bytes / 1e6).toLocaleString("en", { maximumSignificantDigits: 3 })} MB`;
+  target.parentElement.querySelector(".too-large")?.remove();
+  if (!large) return;
+  target.value = "";
+  const text = `${large.name} has ${megabytes(large.size)}, and the limit is ${megabytes(most)}. Choose a smaller file.`;
+  target.after(Object.assign(document.createElement("p"), { className: "fault too-large", role: "alert", textContent: text }));
 });
 
 // The server knows which of a form's fields the answers so far call for.

@@ -52,7 +52,8 @@ API = {
         PATCH /instances/*/variables, POST /jobs/*/retries, POST /events/messages, POST /events/signals,
         POST /agents/*/cases/*, POST /cases/*/input, POST /cases/*/pause, POST /cases/*/resume, DELETE /cases/*,
         POST /stops, POST /stops/lift""",
-    f"{OPERATORS} support": "DELETE /instances/*, PUT /instances/*/suspension, POST /instances/*/incidents/*/retry",
+    f"{OPERATORS} support": """DELETE /instances/*, PUT /instances/*/suspension, POST /instances/*/incidents/*/retry,
+        POST /jobs/try-now""",
     REVIEWERS: """GET /tasks, GET /tasks/*, GET /tasks/*/form, POST /tasks/*/files, POST /tasks/claim,
         POST /tasks/fail, POST /tasks/complete, POST /tasks/*/complete, POST /tasks/*/decision""",
     f"{REVIEWERS} operator": "POST /tasks/unclaim",
@@ -82,7 +83,8 @@ PAGES = {
         settings/providers/add/ save, settings/providers/*/edit/, settings/providers/*/edit/ save, settings/prices/,
         settings/prices/ add, settings/prices/ delete, settings/tokens/, settings/tokens/ create,
         settings/tokens/ revoke, settings/members/ create, instances/*/calls/*/, designer/tests/*/,
-        instances/*/ save_test, cases/*/ save_test, sessions/*/ save_test, settings/members/ give_groups""",
+        instances/*/ save_test, cases/*/ save_test, sessions/*/ save_test, settings/members/ give_groups,
+        settings/members/ invite""",
     READERS: """overview/, instances/, instances/*/, cases/, cases/*/, cases/*/facts/*/*/, operations/, processes/,
         processes/*/, agents/, agents/*/, tool-servers/, tool-servers/*/, instances/*/receipt/, insight/,
         runs/, sessions/, sessions/*/""",
@@ -91,7 +93,8 @@ PAGES = {
         instances/*/ suspend, instances/*/ resume, instances/*/ cancel, instances/*/ set_variables, instances/*/ answer,
         instances/*/ add_input, cases/*/ suspend, cases/*/ resume, cases/*/ cancel, cases/*/ set_variables,
         cases/*/ answer, cases/*/ add_input, operations/ stop, operations/ lift, sessions/ cancel_all,
-        runs/ cancel_all, instances/*/ release, cases/*/ release, sessions/*/ release, """
+        runs/ cancel_all, instances/*/ release, cases/*/ release, sessions/*/ release, operations/ try_now,
+        instances/*/ try_now, cases/*/ try_now, sessions/*/ try_now, """
     + ", ".join(f"{page}/*/ close" for page in ("instances", "cases"))
     + "".join(
         f", sessions/*/ {do}" for do in ("suspend", "resume", "cancel", "set_variables", "answer", "add_input", "close")
@@ -118,6 +121,7 @@ BODY = {
     "secret": "s",
     "suspended": True,
     "retries": 1,
+    "jobIds": [],
 }
 BODY |= {
     "outcome": "o",

@@ -12,7 +12,7 @@ PATH = "/agents/refund-clerk/"
 
 def test_it_says_when_waiting_cases_fill_the_slots_and_sets_the_limit(world, admin, operator):
     shop = Example(world, "refunds")
-    admin.post(PATH, "set_limit", limit=1)
+    admin.post(PATH, "set_limit", limit=1, waiting="keep")
     _, queued = shop.open(LAMP), shop.open()
     shop.work()
     assert "1 of 1 slots in use, 1 queued" in operator.get(PATH)

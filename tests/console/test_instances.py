@@ -31,7 +31,9 @@ def test_the_list_filters_counts_and_pages_in_a_fixed_number_of_queries(world, o
     cancelled.cancel()
 
     assert queries(operator, "/instances/") == with_one > 0
-    assert "All 5 Incident 1 Active 4 Suspended 0 Completed 0 Failed 0 Cancelled 1" in operator.get("/instances/")
+    assert "All 5 Live 4 Incident 1 Active 4 Suspended 0 Completed 0 Failed 0 Cancelled 1" in operator.get(
+        "/instances/"
+    )
     for query, shown in [
         ("status=incident", [stuck]),
         ("status=cancelled", [cancelled]),
@@ -132,7 +134,7 @@ def test_a_failed_call_shows_as_failed_and_payloads_need_their_own_permission(wo
     payloads = f"{instance_path(run)}calls/{run.steps[1]['id']}/"
 
     page = operator.get(instance_path(run))
-    for words in ["TOOL_ERROR", "The call to shop/notify failed.", f"Cost ${run.cost}", "Provider openai"]:
+    for words in ["TOOL_ERROR", "The call to shop/notify failed.", f"Cost ${run.cost}", "Provider OpenAI"]:
         assert words in page
     assert ("card closed" in page, operator.get(payloads).status) == (False, 403)
     assert payloads in admin.get(instance_path(run)).html

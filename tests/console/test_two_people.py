@@ -173,7 +173,7 @@ def test_new_roles_keep_a_members_task_groups_and_edit_can_clear_them(world, tab
     visit(tab, world, ADMIN, "/settings/members/")
     tab.get_by_label("Who").select_option("group")
     tab.get_by_label("Name", exact=True).fill("clerks")
-    tab.get_by_label("Viewer:").check()
+    tab.get_by_label("Maintainer:").check()
     press(tab, "Save")
     expect(tab.get_by_role("row", name="clerks")).to_contain_text("finance")
 
@@ -184,7 +184,7 @@ def test_new_roles_keep_a_members_task_groups_and_edit_can_clear_them(world, tab
     expect(tab.get_by_role("row", name="clerks")).not_to_contain_text("finance")
 
 
-def test_reloading_after_a_new_token_makes_no_second_one(world, tab):
+def test_reloading_after_a_new_token_makes_no_second_one(world, tab, admin):
     visit(tab, world, ADMIN, "/settings/tokens/")
     tab.get_by_label("Name").fill("script")
     press(tab, "Create")
@@ -192,8 +192,12 @@ def test_reloading_after_a_new_token_makes_no_second_one(world, tab):
 
     tab.reload()
 
-    expect(tab.get_by_text("That was done already")).to_be_visible()
-    assert [each["name"] for each in world.api.get("/tokens")].count("script") == 1
+    expect(tab.locator("#issued")).to_have_count(0)
+    for _ in range(2):  # Without scripts, a reload posts the same bytes.
+        again = admin.post("/settings/tokens/", "create", name="plain", days=1, csrfmiddlewaretoken="as rendered")
+
+    assert "That was done already" in again
+    assert [each["name"] for each in world.api.get("/tokens")] == ["owner", "plain", "script"]
 
 
 def test_a_status_that_is_misspelt_matches_nothing_and_all_kinds_of_run_are_searched_at_once(world, admin):

@@ -39,7 +39,7 @@ def test_deploy_and_start_watch_the_agent_and_inspect_it(world, tab):
     for words in [
         "gemini-3.6-flash",
         "As a fallback for\ngpt-6.1-terra",
-        "openai-compatible",
+        "Provider\nOpenAI-compatible",
         "Latency",
         "100 in, 20 out",
         "91 against a threshold of 70",
@@ -92,14 +92,14 @@ def test_a_case_is_opened_approved_by_keyboard_and_explained(world, tab):
 
     inbox = tab.context.browser.new_page()
     inbox.goto(world.url + link_for(*REVIEWER))
-    for key, heading in [("j", "Another task"), ("k", "refund")]:
+    for key, heading in [("j", "Another task"), ("k", "Refund 149.00 EUR for order B-2")]:
         inbox.keyboard.press(key)
         expect(inbox.get_by_role("heading", name=heading, exact=True)).to_be_visible()
         inbox.wait_for_load_state()
     shown = inbox.get_by_role("region", name="Task", exact=True).inner_text()
     assert all(
         words in shown
-        for words in ["149.00", "Finance approves once", "Before + A <= 100", 'confirms it:\n\nbroken(item: "lamp"']
+        for words in ["149.00", "Finance approves once", "order.delivered", 'confirms it:\n\nbroken(item: "lamp"']
     ), shown
     inbox.keyboard.press("a")
     inbox.keyboard.press("Enter")
@@ -108,8 +108,9 @@ def test_a_case_is_opened_approved_by_keyboard_and_explained(world, tab):
     shop.work()
 
     expect(tab.get_by_role("region", name="Goal")).to_contain_text("Accepted as refunded")
-    tab.locator("summary", has_text="loss(").click()
-    expect(tab.get_by_role("region", name="Facts")).to_contain_text("only the agent's claim")
+    expect(tab.get_by_role("table", name="Order", exact=True)).to_contain_text("B-2")
+    follow(tab, "Proof of this loss")
+    expect(tab.get_by_role("main")).to_contain_text("only the agent's claim")
     assert shop.amounts == ["149.00"]
 
 

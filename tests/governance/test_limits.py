@@ -88,7 +88,14 @@ def test_s22_twenty_calls_share_one_dollar_and_a_lost_one_is_charged(world):
     assert (world.claim_agent(), world.api.get("/policy")["spentUsd"]) == (None, {"day": Decimal("0.8")})
     assert "the project's $1 a day" in runs[str(lost.job.process_instance_id)].waiting
 
-    Visitor(*ADMIN).post("/settings/governance/", "set_policy", evidence="full", retention_days=30, monthly_usd="100")
+    Visitor(*ADMIN).post(
+        "/settings/governance/",
+        "set_policy",
+        evidence="full",
+        retention_days=30,
+        monthly_usd="100",
+        **{"initial-daily_usd": "1"},
+    )
     assert world.api.get("/policy")["spentUsd"] == {"month": Decimal("0.8")}
     world.work()
     assert {run.status for run in runs.values()} == {"COMPLETED"}

@@ -35,7 +35,7 @@ def tab(browser):
 
     def note(message):
         # Chromium logs the status of a refused form as an error.
-        refusal = any(f"status of {status}" in message.text for status in (400, 422))
+        refusal = any(f"status of {status}" in message.text for status in (400, 403, 404, 409, 422))
         if message.type == "error" and not refusal:
             errors.append(message.text)
 

@@ -32,6 +32,8 @@ class Controls:
     error_means: str | None = None
     most: int | None = None  # In total, for each value of `per`.
     per: tuple = ()
+    quorum: int = 1
+    editable: tuple = ()
 
     def shared(self):
         def clause(id, most, **more):
@@ -45,12 +47,14 @@ class Controls:
 
         clauses = [clause("cap", self.deny_above)] if self.deny_above else []
         if self.review_above:
-            clauses.append(clause("large", self.review_above, **{"else": {"review": ["finance"]}}))
+            clauses.append(
+                clause("large", self.review_above, **{"else": {"review": ["finance"], "quorum": self.quorum}})
+            )
         limit = {"id": "total", "text": "So much.", "action": "refund", "sum": "amount", "every": "year"}
         return {"constitution": clauses, "limits": [limit | {"per": self.per, "max": self.most}] if self.most else []}
 
     def of_tool(self, name_of=str):
-        given = {"match": self.match, "error_means": self.error_means}
+        given = {"match": self.match, "error_means": self.error_means, "editable": self.editable}
         given["once_per"] = self.once_per and list(map(name_of, self.once_per))
         return {name: value for name, value in given.items() if value}
 

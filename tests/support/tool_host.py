@@ -93,7 +93,10 @@ class ToolHost:
             assert failure.deferred
             return Outcome("DEFERRED", error=failure.error_message)
         report = self.reports[-1]
-        return Outcome(report.error_type or report.state, **report.result)
+        return Outcome(
+            report.error_type or report.state,
+            **{name: each for name, each in report.result.items() if name != "isText"},
+        )
 
     def step(self, lease, report):
         self.reports.append(report)

@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from engine.protocol import edits
 from engine.protocol.exact import Json
 from workers.agent import faults
 from workers.agent.conversation import Conversation
@@ -56,5 +57,5 @@ def _answer(journal: Journal, toolbox: Toolbox, conversation: Conversation, call
     if not (journal.current and journal.current.state.finished):
         toolbox.run(journal, tool, call)
     step = journal.take()
-    conversation.results[step.sequence] = step.result
+    conversation.results[step.sequence] = edits.with_notice(step.request, step.result)
     return {"role": "tool", "step": step.sequence}  # By reference, so that a result is stored once.

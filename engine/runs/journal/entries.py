@@ -33,6 +33,11 @@ def append(unit: Unit, job: Job, report: StepReport, **fields: Any) -> Call:
     return call
 
 
+def rewrite(unit: Unit, call: Call, request: Any) -> None:
+    assert call.started_at is None  # What has been sent is a fact.
+    call.request, call.request_digest = unit.payloads.seal(request), unit.payloads.digest(request)
+
+
 def sender(unit: Unit, worker_id: str) -> str:
     return f"{unit.tx.actor.id} {worker_id}"
 
