@@ -118,13 +118,15 @@ def set_member(request: HttpRequest, body: projects.Membership) -> None:
 
 @scoped.get("/audit")
 def audit_log(
-    request: HttpRequest, response: HttpResponse, page: Query[Page], by: str = "", action: str = ""
+    request: HttpRequest, response: HttpResponse, page: Query[Page], by: str = "", action: str = "", about: str = ""
 ) -> list[Json]:
     """Newest first. An admin also gets the entries of the installation, whose `projectId` is null."""
     return [
         {"id": each.id, "at": each.at, "projectId": each.project_id, "actor": each.actor}
         | {"action": each.action, "subject": each.subject, "details": each.details}
-        for each in page.of(audit.entries(actor(request), project(request), by=by, action=action), response)
+        for each in page.of(
+            audit.entries(actor(request), project(request), by=by, action=action, about=about), response
+        )
     ]
 
 

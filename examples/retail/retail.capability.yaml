@@ -41,10 +41,12 @@ actions:
     <<: &lookup { source: shop, effect: read, returns: 'customer(id: result.text).' }
     tool: shop.find_user_id_by_email@1
     choose: { email: &text { type: string } }
+    required: [email]
   find_user_id_by_name_zip:
     <<: *lookup
     tool: shop.find_user_id_by_name_zip@1
     choose: { first_name: *text, last_name: *text, zip: *text }
+    required: [first_name, last_name, zip]
   get_user_details:
     <<: &own_profile { source: shop, when: 'customer(id: U)', args: { user_id: U }, returns: 'profile(details: result).' }
     tool: shop.get_user_details@1
@@ -55,12 +57,14 @@ actions:
     effect: read
     when: 'customer(id: U)'
     choose: { order_id: *text }
+    required: [order_id]
     returns: 'order(id: args.order_id, details: result) if result.user_id == U.'
   get_product_details:
     tool: shop.get_product_details@1
     source: shop
     effect: read
     choose: { product_id: *text }
+    required: [product_id]
     returns: 'product(id: args.product_id, details: result).'
   list_all_product_types: { tool: shop.list_all_product_types@1, source: shop, effect: read, show_result: true }
   calculate: { tool: shop.calculate@1, source: shop, effect: read, choose: { expression: *text }, show_result: true }
@@ -70,30 +74,37 @@ actions:
     tool: shop.modify_user_address@1
     effect: write
     choose: &address { address1: *text, address2: *text, city: *text, state: *text, country: *text, zip: *text }
+    required: [address1, city, state, country, zip]
   cancel_pending_order:
     <<: &change { source: shop, effect: write, returns: 'order(id: args.order_id, details: result).' }
     tool: shop.cancel_pending_order@1
     choose: { order_id: *text, reason: *text }
+    required: [order_id, reason]
   modify_pending_order_address:
     <<: *change
     tool: shop.modify_pending_order_address@1
     choose: { order_id: *text, <<: *address }
+    required: [order_id, address1, city, state, country, zip]
   modify_pending_order_items:
     <<: *change
     tool: shop.modify_pending_order_items@1
     choose: &swap { order_id: *text, item_ids: &ids { type: array, items: *text }, new_item_ids: *ids, payment_method_id: *text }
+    required: &all [order_id, item_ids, new_item_ids, payment_method_id]
   modify_pending_order_payment:
     <<: *change
     tool: shop.modify_pending_order_payment@1
     choose: { order_id: *text, payment_method_id: *text }
+    required: [order_id, payment_method_id]
   return_delivered_order_items:
     <<: *change
     tool: shop.return_delivered_order_items@1
     choose: { order_id: *text, item_ids: *ids, payment_method_id: *text }
+    required: [order_id, item_ids, payment_method_id]
   exchange_delivered_order_items:
     <<: *change
     tool: shop.exchange_delivered_order_items@1
     choose: *swap
+    required: *all
 
 constitution:
   - id: own-account
