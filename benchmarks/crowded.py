@@ -49,7 +49,7 @@ if __name__ == "__main__":
     with installation.server() as server:
         databases = {name: installation.new_database(server) for name in ("Crowded", "Empty")}
         fill(databases["Crowded"])
-        rounds = contest.rounds_of(dict.fromkeys(databases, rulith_steps.__name__), given, databases.__getitem__)
-    print(
-        f"{workload.WORKFLOWS} x {workload.STEPS} steps. The target is 0.8.", *contest.lines(rounds, "step"), sep="\n"
-    )
+        contestants = dict.fromkeys(databases, contest.Contestant(rulith_steps.__name__))
+        rounds = contest.rounds_of(contestants, given, databases.__getitem__)
+    print(f"{workload.WORKFLOWS} x {workload.STEPS} steps. The target is 0.8.")
+    contest.report(rounds, "step", {"crowded": ("Crowded", "Empty")}, given)

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 import psycopg
@@ -108,3 +109,17 @@ def use(url: str) -> None:
     config.settings.reload()
     roles.setup_django()
     call_command("migrate", verbosity=0)
+
+
+def wait_for_receipts(runs: Any) -> None:
+    """A Run's work is not over until the sweeper has signed it."""
+    from django.db.models import Q
+
+    from engine.db.clock import Now
+    from engine.runs.models import Incident
+    from engine.runs.payloads import Payloads
+
+    while runs.filter(Q(ended_at=None) | Q(due_at__lte=Now())).exists():
+        if incident := Incident.objects.first():
+            sys.exit(f"A Run has stopped: {Payloads(incident.run).open(incident.message)}")
+        time.sleep(0.05)

@@ -2,7 +2,6 @@
 
 import os
 import threading
-import time
 from typing import Any
 
 from benchmarks import installation, workload
@@ -41,8 +40,7 @@ def main() -> None:
             driver.start(ENGINE, DEFAULT_PROJECT, "chain", {"n": 0})
         for _ in range(count):
             assert last_steps.acquire(timeout=120)
-        while ours.filter(status=Status.ACTIVE).exists():
-            time.sleep(0.002)
+        installation.wait_for_receipts(ours)
 
     deploy.deploy(ENGINE, DEFAULT_PROJECT, documents.process(*chain(), key="chain"))
     worker = roles.task_worker(roles.local_engine(), ["__main__"])
@@ -53,6 +51,7 @@ def main() -> None:
     workload.measure(run)
     for ended in ours:
         assert (ended.status, Payloads(ended).open(ended.variables)) == (Status.COMPLETED, {"n": workload.STEPS})
+    assert not ours.filter(receipt=None).exists()
     os._exit(0)
 
 

@@ -28,7 +28,6 @@ class Wiring(AppConfig):
         controls.by_driver |= {PROCESS: process_controls, CASE: case_controls}
         controls.by_driver |= {SESSION: session_controls, LISTING: session_controls}
         unit.settlers |= {PROCESS: relays.settle, CASE: case_settling.settle, SESSION: session_settling.settle}
-        unit.always_locked.add(CASE)
         provider_hooks.client, hooks.sweep_ended = provider_checks, archive.sweep
         access = apps.get_app_config("access")  # The signals are sent for each app, and one will do.
         pre_migrate.connect(lambda **_: time_limits.lift(), access, weak=False)

@@ -33,6 +33,7 @@ class Held:
         # Orders heartbeats and the release: a heartbeat that arrived after the release would extend the lease again.
         self._lease_lock = threading.Lock()
         self._heartbeat: threading.Thread | None = None
+        self.unreported: StepReport | None = None  # See `end_with_next`.
 
     def ask(self, request: Callable[[], T]) -> T:
         """Send a request until the engine answers it. Every request of the protocol is safe to repeat."""
@@ -47,7 +48,28 @@ class Held:
                 pause = min(5.0, pause * 2)
 
     def step(self, report: StepReport) -> Step:
-        return self.ask(lambda: self.engine.step(self.lease, report))
+        both = report.model_copy(update={"after": self.unreported}) if self.unreported else report
+        try:
+            step = self.ask(lambda: self.engine.step(self.lease, both))
+        except Refused:
+            self.unreported = None
+            raise
+        self.unreported = None
+        return step
+
+    def end_with_next(self, started: Step, ending: StepReport) -> Step:
+        """Have the next step take this ending along, which saves a commit. Returns the step as it will be recorded.
+
+        Call `flush` before anything that can take time, since until then the result is only in memory.
+        """
+        self.unreported = ending
+        told = ("state", "error_type", "prompt_tokens", "completion_tokens", "request", "result")
+        return started.model_copy(update={name: getattr(ending, name) for name in told})
+
+    def flush(self) -> None:
+        if ending := self.unreported:
+            self.ask(lambda: self.engine.step(self.lease, ending))
+            self.unreported = None
 
     def renew(self) -> None:
         with self._lease_lock:

@@ -80,17 +80,16 @@ class HttpEngine:
         response = self.api.send("POST", "/external-tasks/fetch-and-lock", fetch.to_wire(nulls=False), timeout=timeout)
         if response.headers.get(VERSION_HEADER) != "1":
             raise errors.Refused(f"{self.api.url} does not speak worker protocol v1.")
-        jobs = [LockedJob.model_validate(job) for job in exact.loads(response.content)]
-        for job, number in zip(jobs, response.headers.get(LEASE_HEADER, "").split(","), strict=False):
-            job.lease_number = int(number) if number else None
-        return jobs
+        return _jobs_in(response)
 
     def heartbeat(self, lease: Lease, lock_duration: int) -> None:
         self._under(lease, "heartbeat", {"lockDuration": lock_duration})
 
     def report(self, lease: Lease, report: Report, then: Fetch | None = None) -> LockedJob | None:
-        self._under(lease, report.operation, report.to_wire())
-        return None  # v1 has no way to claim within a report.
+        # A Tool Worker's fetch carries its whole manifest, which is too much to send with every report.
+        wanted = {"then": then.to_wire(nulls=False)} if then and then.tools is None else {}
+        response = self._under(lease, report.operation, report.to_wire() | wanted)
+        return _jobs_in(response)[0] if LEASE_HEADER in response.headers else None
 
     def step(self, lease: Lease, step: StepReport) -> Step:
         return Step.model_validate(exact.loads(self._under(lease, "steps", step.to_wire()).content))
@@ -114,6 +113,13 @@ class HttpEngine:
     def _under(self, lease: Lease, operation: str, body: exact.Json) -> httpx.Response:
         path = f"/external-tasks/{lease.job_id}/{operation}"
         return self.api.send("POST", path, body | {"workerId": lease.worker_id}, headers=_number(lease))
+
+
+def _jobs_in(response: httpx.Response) -> list[LockedJob]:
+    jobs = [LockedJob.model_validate(job) for job in exact.loads(response.content)]
+    for job, number in zip(jobs, response.headers.get(LEASE_HEADER, "").split(","), strict=False):
+        job.lease_number = int(number) if number else None
+    return jobs
 
 
 def _number(lease: Lease) -> dict[str, str]:

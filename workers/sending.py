@@ -26,6 +26,7 @@ class OutgoingCall:
     transmit: Callable[[str | None, bool], Json]
     result_of: Callable[[faults.Fault], Json]  # What the journal is to say of a fault, without secrets.
     was_started: bool = False  # Under an earlier lease.
+    has_next: bool = False  # Another step follows at once, so a read's ending can go with that.
 
 
 def send(
@@ -57,7 +58,10 @@ def send(
     )
 
     # A read can be made again, but only this worker knows what became of a write.
-    step = spool.report(held, ending) if call.writes else held.step(ending)
+    if call.writes:
+        step = spool.report(held, ending)
+    else:
+        step = held.end_with_next(permission, ending) if call.has_next else held.step(ending)
     on_step(ending, step)
     return step
 

@@ -43,7 +43,7 @@ class Heartbeat(FromWorker):
 
 
 class CompletionBody(FromWorker, Completion):
-    pass
+    then: Fetch | None = None  # Our addition: answer as a fetch would, with the Run's next Job if this can take it.
 
 
 class FailureBody(FromWorker, Failure):
@@ -106,8 +106,9 @@ def heartbeat(request: HttpRequest, id: UUID, body: Heartbeat) -> None:
 
 
 @reporting.post("/external-tasks/{uuid:id}/complete", response={200: None})
-def complete(request: HttpRequest, id: UUID, body: CompletionBody) -> None:
-    _engine(request).report(_lease(request, id, body.worker_id), body)
+def complete(request: HttpRequest, id: UUID, body: CompletionBody) -> HttpResponse | None:
+    following = _engine(request).report(_lease(request, id, body.worker_id), body, body.then)
+    return _handed_out([following]) if following else None
 
 
 @reporting.post("/external-tasks/{uuid:id}/failure", response={200: None})

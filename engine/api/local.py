@@ -1,6 +1,7 @@
 """The in-process `Engine`. Local workers call it directly, and the worker routes wrap it."""
 
 import time
+from contextlib import suppress
 from uuid import UUID
 
 from engine.access import credentials
@@ -9,7 +10,7 @@ from engine.access.permissions import CONNECTION, May, authorize
 from engine.cases import connections
 from engine.db.pool import borrowed_connection
 from engine.gate import claims, controls, steps
-from engine.protocol.errors import Denied, LeaseExpired, NotFound
+from engine.protocol.errors import Denied, LeaseExpired, NotFound, Refused
 from engine.protocol.providers import Credentials
 from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC, Fetch, Lease, LockedJob, Report, Step, StepReport
 from engine.providers.directory import Directory
@@ -63,9 +64,16 @@ class LocalEngine:
             leases.heartbeat(self.actor, lease, lock_duration)
 
     def report(self, lease: Lease, report: Report, then: Fetch | None = None) -> LockedJob | None:
-        grants = self._grants.get(then.project_id) if then else None
         with borrowed_connection():
+            grants = self._grants_for(then) if then else None
             return claims.report(self.actor, lease, report, (then, grants) if then and grants else None)
+
+    def _grants_for(self, fetch: Fetch) -> leases.Grants | None:
+        """Over HTTP there has been no fetch on this object. A worker that may not fetch can still report."""
+        if fetch.project_id not in self._grants and not self._is_connection:
+            with suppress(Refused):
+                self._grants[fetch.project_id] = workers.grants(self.actor, fetch)
+        return self._grants.get(fetch.project_id)
 
     def step(self, lease: Lease, step: StepReport) -> Step:
         with borrowed_connection():

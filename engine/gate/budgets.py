@@ -39,7 +39,9 @@ def reserve(unit: Unit, job: Job, work: AgentWork, call: Call, report: StepRepor
     if work.max_tokens_is_default and report.ask_max_tokens:
         left = limits.budget_usd - so_far.cost_usd if limits.budget_usd else None
         caps = totals.of_spend(unit.project, Decimal(0), unit.now)
-        chosen = reply_limit.choose(rates, prompt, work.max_tokens, left, caps)
+        chosen = reply_limit.choose(
+            rates, prompt, work.max_tokens, left, caps, totals.used((cap.key for cap in caps), unit)
+        )
     progress.update(job, max_tokens=chosen)
     call.reserved_usd = rates.worst_case(prompt, chosen or work.max_tokens) if rates else None
     shares = totals.of_spend(unit.project, call.reserved_usd or Decimal(0), unit.now) if ahead else []
@@ -53,7 +55,7 @@ def reserve(unit: Unit, job: Job, work: AgentWork, call: Call, report: StepRepor
             f"${most} budget is spent. Raise budget_usd{'' if chosen else ', or lower max_tokens'}.",
             reason="BUDGET",
         )
-    refused = totals.take(call, shares)
+    refused = totals.take(unit, call, shares)
     return _no_room(refused) if refused else None
 
 
@@ -71,7 +73,7 @@ def hold_reason(unit: Unit, call: Call) -> Hold | None:
 
 def charge_usage(unit: Unit, job: Job, work: AgentWork, call: Call, report: StepReport) -> None:
     answered = report.state == CallState.COMPLETED
-    totals.count(call, False)
+    totals.count(unit, call, False)
     if report.error_type == NO_CREDIT and call.provider:
         alerts.note_no_credit(call.provider, unit.now)
     if not answered:

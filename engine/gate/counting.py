@@ -51,22 +51,22 @@ def take_shares(unit: Unit, call: Call, judgement: Judgement) -> Refusal | None:
             _note_objection(call, limit)
             if not limit.observe:
                 return Refusal(str(fault), LIMIT_REACHED)
-    refused = totals.take(call, list(shares))
+    refused = totals.take(unit, call, list(shares))
     if refused is None:
-        _observe(call, {share: limit for share, limit in shares.items() if limit.observe})
+        _observe(unit, call, {share: limit for share, limit in shares.items() if limit.observe})
         return None
     _note_objection(call, shares[refused])
     why = f"it would pass the limit '{refused.name}'. {refused.text}"
     if shares[refused].match == "folded" and refused.other_key:
-        as_written = totals.used([refused.other_key, *refused.former_keys])
+        as_written = totals.used([refused.other_key, *refused.former_keys], unit)
         why += f" {FOLDING}" if refused.fits(as_written, refused.other_key) else ""
     return Refusal(why, LIMIT_REACHED)
 
 
-def _observe(call: Call, shares: dict[totals.Share, Limit]) -> None:
+def _observe(unit: Unit, call: Call, shares: dict[totals.Share, Limit]) -> None:
     """Note each limit that only observes, and that this call has just taken past its `max`."""
     for share, limit in shares.items():
-        if sum(totals.used([share.key, *share.former_keys]).values()) > limit.max:
+        if sum(totals.used([share.key, *share.former_keys], unit).values()) > limit.max:
             _note_objection(call, limit)
 
 

@@ -48,7 +48,18 @@ _MADE_BY_THE_ENGINE = (CallKind.DELEGATION, CallKind.BOARD)
 
 def record_step(actor: Principal, lease: Lease, report: StepReport) -> Step:
     _check_form(report)
-    answer = on_leased_job(actor, lease.job_id, lambda unit, job: _answer(unit, job, lease, report))
+    if ending := report.after:
+        _check_form(ending)
+        if ending.after or ending.state not in _ENDINGS:
+            raise InvalidRequest("'after' is the ending of one step: COMPLETED or FAILED, with no 'after' of its own.")
+    try:
+        answer = on_leased_job(actor, lease.job_id, lambda unit, job: _answer_both(unit, job, lease, report))
+    except Refused:
+        if ending is None:
+            raise
+        # The refusal has rolled both back, and the ending is finished work.
+        record_step(actor, lease, ending)
+        return record_step(actor, lease, report.model_copy(update={"after": None}))
     if isinstance(answer, Refused):
         raise answer  # Returned rather than raised above, because what led to it must be committed.
     return answer
@@ -80,6 +91,17 @@ def _check_action_form(report: StepReport) -> None:
             ActionResult.model_validate(report.result)
     except ValidationError:
         raise InvalidRequest("An Action's result is an object of result, truncated and error.") from None
+
+
+def _answer_both(unit: Unit, job: Job, lease: Lease, report: StepReport) -> Step | Refused:
+    if report.after:
+        ended = _answer(unit, job, lease, report.after)
+        if isinstance(ended, Refused):
+            return ended
+        if ended.state != report.after.state or ended.request is not None:
+            return _must_wait()  # The journal does not say what the worker has gone on from, so it must read it again.
+        unit.settle()
+    return _answer(unit, job, lease, report)
 
 
 def _answer(unit: Unit, job: Job, lease: Lease, report: StepReport) -> Step | Refused:

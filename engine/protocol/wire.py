@@ -243,6 +243,8 @@ class StepReport(Message):
     tool_definitions: dict[str, ToolDefinition] | None = None
     # With a model call that starts: the worker will keep to the `max_tokens` of the engine's answer.
     ask_max_tokens: bool = Field(default=False, exclude_if=_empty)
+    # The ending of the step before, which is recorded first and in the same commit, even if this one is refused.
+    after: "StepReport | None" = Field(default=None, exclude_if=_empty)
 
 
 class AttemptMetadata(Message):

@@ -17,8 +17,8 @@ LOG_SECONDS = 60
 class Outcome(StrEnum):
     OPTIMISTIC = "optimistic"
     NOT_CACHED = "not_cached"  # This process did not have the Run's rows, so it made no optimistic try.
-    CONFLICT = "conflict"  # The Run or the database's clock was not as assumed, or a stop switch is on.
-    NEEDS_LOCK = "needs_lock"  # The command used the ORM or another Run, or changed too many rows.
+    CONFLICT = "conflict"  # The Run or the database's clock was not as assumed, a switch is on, or a limit is near.
+    NEEDS_LOCK = "needs_lock"  # The command used the ORM or another Run.
     REFUSED = "refused"
     ERROR = "error"
 

@@ -15,7 +15,7 @@ import psycopg
 from django.db import connection
 
 from engine.db.time_limits import LimitedConnection
-from engine.runs.rows import CHANNEL
+from engine.runs.commits import CHANNEL
 
 log = logging.getLogger(__name__)
 

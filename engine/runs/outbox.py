@@ -11,7 +11,7 @@ from django.db.models import F
 
 from engine.db import prepared
 from engine.protocol.exact import Json
-from engine.runs import rows
+from engine.runs import commits, rows
 from engine.runs.models import Event
 
 TOPIC = "rulith:events"  # Notified when there are new events.
@@ -34,7 +34,7 @@ def publish() -> int:
         return 0
     with transaction.atomic(), connection.cursor() as cursor:
         rows.lock_name(TOPIC)
-        cursor.execute("SELECT pg_notify(%s, %s)", [rows.CHANNEL, TOPIC])
+        cursor.execute("SELECT pg_notify(%s, %s)", [commits.CHANNEL, TOPIC])
         cursor.execute(_PUBLISH)
         return int(cursor.rowcount)
 

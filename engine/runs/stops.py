@@ -53,15 +53,17 @@ def ancestors(run: Run) -> list[Run]:
 
 def hold_on(unit: Unit, tool: str = "") -> Hold | None:
     """What holds this Run, or its calls of this tool. A Tool's version makes no difference."""
-    # A command without the lock need not look for switches: its write fails if any is on.
-    return hold_on_run(unit.run, tool, with_switches=unit.tx.locking)
+    return hold_on_run(unit.run, tool, None if unit.tx.locking else unit.tx.switches)
 
 
-def hold_on_run(run: Run, tool: str = "", *, with_switches: bool = True) -> Hold | None:
+def hold_on_run(run: Run, tool: str = "", assumed_off: set[str] | None = None) -> Hold | None:
+    """An optimistic command does not look for switches. It collects them in `assumed_off`, and its write checks."""
     above = ancestors(run)
-    if with_switches:
-        switches = [(Stop.Kind.PROJECT.value, ""), (Stop.Kind.TOOL.value, tool.partition("@")[0])]
-        switches += [(hooks.driver(each).DOCUMENT, each.document_key) for each in [run, *above]]
+    switches = [(Stop.Kind.PROJECT.value, ""), (Stop.Kind.TOOL.value, tool.partition("@")[0])]
+    switches += [(hooks.driver(each).DOCUMENT, each.document_key) for each in [run, *above]]
+    if assumed_off is not None:
+        assumed_off.update(f"{kind} {name}" for kind, name in switches)
+    else:
         for stop in reversed(rows.find(Stop, {"project_id": run.project_id})):
             if (stop.kind, stop.name) in switches:
                 return Hold(stop.sentence, stop.at)

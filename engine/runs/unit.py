@@ -27,8 +27,9 @@ from engine.db.models import Row, random_bytes
 from engine.protocol.caches import RunCache
 from engine.protocol.errors import SUSPENDED, NotFound, Refused
 from engine.protocol.exact import Json
-from engine.runs import commit_counts, payloads, rows
+from engine.runs import commit_counts, commits, payloads, rows, writer
 from engine.runs.commit_counts import Outcome
+from engine.runs.commits import Assumed, Commit, TotalChange
 from engine.runs.models import Child, Job, JobState, Owned, Run, Status, Subscription
 
 log = logging.getLogger(__name__)
@@ -39,8 +40,7 @@ T = TypeVar("T")
 Key = tuple[type[Row], UUID]
 
 SWEEPER_TOPIC = "rulith:sweeper"
-ROWS_PER_STATEMENT = 16
-REMEMBERED_LEASES, REMEMBERED_BYTES = 2000, 32_768
+REMEMBERED_LEASES, REMEMBERED_ROWS, REMEMBERED_BYTES = 2000, 16, 32_768
 
 # These events come with every step. They are in history, and are left out of the event stream.
 UNPUBLISHED = frozenset(
@@ -58,7 +58,6 @@ UNPUBLISHED = frozenset(
 # For each driver, a function that runs at the end of every command on its Runs, before the commit. A Case uses it to
 # start the reads and give the answers that the command has made possible.
 settlers: dict[str, Callable[["Unit"], None]] = {}
-always_locked: set[str] = set()  # The drivers whose Runs take no optimistic commit.
 
 
 class _Remembered(NamedTuple):
@@ -94,6 +93,8 @@ class Command:
         self.project_id = project_id
         self.units: dict[UUID, Unit] = {}
         self.projects: dict[UUID, Project] = {}
+        self.totals: dict[str, TotalChange] = {}  # See `journal.totals`.
+        self.switches: set[str] = set()  # The stop switches that an optimistic try takes to be off.
 
     def create(self, run: Run) -> "Unit":
         self.require_lock()
@@ -159,8 +160,9 @@ def command(
         yield tx
         for unit in tx.units.values() if settle else ():
             unit.settle()
-        for unit in tx.units.values():
-            unit.flush()
+        changed = [each for unit in tx.units.values() if (each := unit.as_commit())]
+        for start in range(0, len(changed), writer.MOST_AT_ONCE):
+            commits.write(changed[start : start + writer.MOST_AT_ONCE])
     for unit in tx.units.values():
         unit.remember()
 
@@ -169,12 +171,14 @@ def on_leased_job(actor: Principal, job_id: UUID, decide: Callable[["Unit", Job]
     """A worker's command on its Job. It means the same as `command` with `lock_owner`, but tries without the lock.
 
     The process that gave out the lease usually still has the rows. It decides on those, and the write takes effect
-    only if nothing has touched the Run since: one round trip in place of four. If this optimistic try does not
+    only if nothing has touched the Run since: one round trip, shared with others, in place of four.
+    If this optimistic try does not
     commit, `decide` runs again under the lock. An ORM query also ends the try, since its write could not be undone.
     """
     authorize(actor, May.WORK)
     outcome = Outcome.NOT_CACHED
-    if cached := _remembered.pop(job_id):
+    # The writer has a connection of its own, which is no part of a transaction that this thread has open.
+    if (cached := _remembered.pop(job_id)) and not connection.in_atomic_block:
         now = cached.now + timedelta(seconds=time.monotonic() - cached.read_at)
         unit = Unit(Command(actor, None, locking=False), cached.run, now, new=False)
         unit.payloads, unit.known = cached.keys, cached.rows
@@ -182,7 +186,8 @@ def on_leased_job(actor: Principal, job_id: UUID, decide: Callable[["Unit", Job]
             with connection.execute_wrapper(_needs_lock):
                 answer = decide(unit, unit.get(Job, job_id))
                 unit.settle()
-            unit.flush(locked=False)
+            if not ((commit := unit.as_commit()) and writer.commit(commit)):
+                raise _NeedsLock(Outcome.CONFLICT)
         except (OperationalError, InterfaceError):
             raise  # The write may have committed. The worker repeats its request, which is safe.
         except _NeedsLock as fallback:
@@ -295,16 +300,16 @@ class Unit:
         if settler := settlers.get(self.run.driver):
             settler(self)
 
-    def flush(self, *, locked: bool = True) -> None:
-        changed: list[rows.Change] = [
+    def as_commit(self) -> Commit | None:
+        """None if there is nothing to write. An optimistic try always has its assumptions to be checked."""
+        changed = [
             (row, self._saved.get(key))
             for key, row in self._rows.items()
             if row is not self.run and self._is_changed(row)
         ]
-        if locked and not (changed or self._events or self._is_changed(self.run)):
-            return
-        if not locked and len(changed) > ROWS_PER_STATEMENT:
-            raise _NeedsLock
+        totals, self.tx.totals = self.tx.totals, {}  # They go with the command's first Run.
+        if self.tx.locking and not (changed or totals or self._events or self._is_changed(self.run)):
+            return None
         # Workers are notified only of Jobs left unclaimed. They also poll, so a lost notification is harmless.
         topics = self.notifies | {
             row.topic
@@ -316,19 +321,11 @@ class Unit:
             for row, _ in changed
         ):
             topics.add(SWEEPER_TOPIC)
-        common = {
-            "run_id": str(self.run.id),
-            "project_id": str(self.run.project_id),
-            "at": self.now.isoformat(),
-            "actor": self.tx.actor.name,
-        }
-        events, expected = [common | event for event in self._events], None if locked else (self.run.revision, self.now)
+        common = {"run_id": self.run.id, "project_id": self.run.project_id, "at": self.now, "actor": self.tx.actor.name}
+        assumed = None if self.tx.locking else Assumed(self.run.revision, self.now, list(self.tx.switches))
         self.run.revision = int.from_bytes(random_bytes(8), signed=True)
-        first = [(self.run, self._saved.get(_key(self.run))), *changed[:ROWS_PER_STATEMENT]]
-        if not rows.write(first, events, topics, expected):
-            raise _NeedsLock(Outcome.CONFLICT)
-        for start in range(ROWS_PER_STATEMENT, len(changed), ROWS_PER_STATEMENT):
-            rows.write(changed[start : start + ROWS_PER_STATEMENT], [], set(), None)
+        changed.append((self.run, self._saved.get(_key(self.run))))
+        return Commit(self.run, changed, [common | event for event in self._events], topics, totals, assumed)
 
     def _is_changed(self, row: Row) -> bool:
         return rows.table(type(row)).values(row) != self._saved.get(_key(row))
@@ -336,10 +333,10 @@ class Unit:
     def remember(self) -> None:
         """Cache what was just committed, for the next command of the worker that holds the lease."""
         leased = [job for job in self.touched(Job) if job.state == JobState.LOCKED]
-        if len(leased) != 1 or self.run.driver in always_locked or connection.in_atomic_block:
+        if len(leased) != 1 or connection.in_atomic_block:
             return
         sealed = (value for row in self._rows.values() for value in vars(row).values() if type(value) is bytes)
-        if len(self._rows) <= ROWS_PER_STATEMENT and sum(map(len, sealed)) <= REMEMBERED_BYTES:
+        if len(self._rows) <= REMEMBERED_ROWS and sum(map(len, sealed)) <= REMEMBERED_BYTES:
             committed = _Remembered(self.run, self._rows, self.payloads, self.now, self.read_at)
             _remembered.put(leased[0].id, self.run.id, committed)
 

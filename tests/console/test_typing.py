@@ -14,8 +14,8 @@ from tests.support.documents import human
 pytestmark = pytest.mark.thorough
 
 FORMS = "main form[method=post]:not([data-saves-itself])"
-TEXTS = """form => [...form.elements].filter(
-    each => each.matches("textarea, input:is([type=text], [type=url], [type=number], :not([type]))") && !each.readOnly)"""
+TEXTS = """form => [...form.elements].filter(each => !each.readOnly
+    && each.matches("textarea, input:is([type=text], [type=url], [type=number], :not([type]))"))"""
 TYPE = f"""(form, text) => ({TEXTS})(form).map(each => {{
     each.value = text; each.dispatchEvent(new Event("input", {{bubbles: true}})); return each.name }})"""
 READ = f"form => ({TEXTS})(form).map(each => each.value)"

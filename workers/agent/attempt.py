@@ -58,7 +58,10 @@ def run(
                 McpToolbox(work, servers_of(held, options, secrets)),
                 prompt.opening(work, job.variables, [*(job.prior_writes or []), *job.prior_failed_writes]),
             )
-        said = loop.converse(journal, models, toolbox, Conversation(_files(held, work)), opening)
+        try:
+            said = loop.converse(journal, models, toolbox, Conversation(_files(held, work)), opening)
+        finally:
+            held.flush()
         value = prompt.read_answer(work, said)
         report, extra = Completion(variables={work.result_variable: value}), {"confidence": _confidence(value)}
     except LetGo:

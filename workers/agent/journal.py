@@ -43,6 +43,11 @@ class Journal:
         self.remember(report, step)
         return step
 
+    def end_with_next(self, kind: CallKind, state: CallState, request: Any, **fields: Any) -> None:
+        """See `Held.end_with_next`."""
+        report = self.draft(kind, state, request, **fields)
+        self.remember(report, self.held.end_with_next(self.steps[self.position], report))
+
     def draft(self, kind: CallKind, state: CallState, request: Any, **fields: Any) -> StepReport:
         """A report of the current step. A worker that is stopping begins nothing more."""
         if not state.finished and self.held.stopping.is_set():
@@ -61,7 +66,8 @@ class Journal:
     def keep(self) -> None:
         """For this Job's next lease, if that comes to this process too."""
         finished = list(takewhile(lambda step: step.state.finished, self.steps))
-        _kept.put(self.held.job.id, self.held.job.process_instance_id, finished)
+        if not self.held.unreported:
+            _kept.put(self.held.job.id, self.held.job.process_instance_id, finished)
 
     def may_have_written(self) -> bool:
         """Whether this conversation has made a call that is not known to be a read."""

@@ -84,7 +84,7 @@ def _call_model(journal: Journal, models: Models, conversation: Conversation, re
         journal.record(CallKind.MODEL, CallState.FAILED, request, error_type=fault.error_type, **entry)
         journal.take()
         raise
-    journal.record(CallKind.MODEL, CallState.COMPLETED, request, result=result, **entry, **usage)
+    journal.end_with_next(CallKind.MODEL, CallState.COMPLETED, request, result=result, **entry, **usage)
     journal.take()
     if reason := result.get("unfinished"):
         raise BadReply(

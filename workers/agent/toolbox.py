@@ -35,6 +35,7 @@ class McpToolbox:
         self.work, self.servers = work, servers
         self.bindings = {binding.ref: binding for binding in work.tool_bindings}
         self.delegates = {delegate.ref: delegate for delegate in work.delegates}
+        self._listed: set[str] = set()  # The servers whose tools are at hand.
         for binding in work.tool_bindings:
             servers.require_allowed(binding)
 
@@ -104,7 +105,10 @@ class McpToolbox:
         writes = binding.policy != Policy.READ or bool(step and step.policy not in (None, Policy.READ))
         if writes:
             self.servers.forget(binding)  # A write is checked against the tool as it is right now.
+        if writes or binding.server not in self._listed:
+            journal.held.flush()  # Listing the tools is a request, and the model's answer must not wait for it.
         live = self.servers.definition(binding)
+        self._listed.add(binding.server)
         arguments, flaw = tool_schemas.read_arguments(call, tool["inputSchema"], live.input_schema)
         request = step.request if step else {"callId": call["id"], "arguments": arguments}
         if flaw and not step:
@@ -117,6 +121,7 @@ class McpToolbox:
             transmit=lambda key, writes: self._result(self.servers.call(binding, request["arguments"], key, writes)),
             result_of=self._result_of,
             was_started=bool(step and step.state == CallState.STARTED),
+            has_next=True,
         )
         try:
             step = sending.send(journal.held, self.servers.options.spool, outgoing, journal.remember)

@@ -16,12 +16,12 @@ def charge(unit: Unit, job: Job, call: Call | None, cost: Decimal | None) -> Non
         call.cost_usd = (call.cost_usd or 0) + cost
     unit.run.cost_usd += cost
     period = call.reserved_at if call and call.reserved_at else unit.now
-    totals.add({each.key: cost for each in totals.of_spend(unit.project, cost, period)})
+    totals.add(unit, {each.key: cost for each in totals.of_spend(unit.project, cost, period)})
     progress.update(job, cost=str(progress.of(job).cost_usd + cost))
 
 
 def forfeit(unit: Unit, job: Job, call: Call) -> None:
     """The provider may have billed a call whose usage never arrived, so its worst case is charged."""
     call.estimated = True
-    totals.count(call, False)
+    totals.count(unit, call, False)
     charge(unit, job, call, call.reserved_usd)

@@ -60,7 +60,7 @@ def finish(unit: Unit, job: Job, call: Call, state: CallState, result: Any, erro
             once.put_in_doubt(call)  # It keeps its shares of limits too.
         else:
             once.give_back(call)
-            totals.count(call, False)
+            totals.count(unit, call, False)
     job.lost_leases = 0
     if call.kind != CallKind.MODEL:
         progress.update(job, context=progress.of(job).context + _tokens_in(result, len(call.result)))

@@ -48,7 +48,7 @@ def ask_about_earlier_call(unit: Unit, job: Job, call: Call, earlier_id: UUID) -
 def record_outcome(unit: Unit, job: Job, incident: Incident, outcome: str) -> None:
     """Take a person's answer to a TOOL_OUTCOME_UNKNOWN."""
     if earlier_id := incident.details.get("earlierCall"):
-        _record_earlier_outcome(Call.objects.get(id=earlier_id), outcome == PERFORMED)
+        _record_earlier_outcome(unit, Call.objects.get(id=earlier_id), outcome == PERFORMED)
         return
     call = unit.get(Call, incident.call_id)
     call.answered_by = unit.tx.actor.name
@@ -60,11 +60,11 @@ def record_outcome(unit: Unit, job: Job, incident: Incident, outcome: str) -> No
     entries.finish(unit, job, call, state, {"content": said, "isError": state == CallState.FAILED})
 
 
-def _record_earlier_outcome(earlier: Call, happened: bool) -> None:
+def _record_earlier_outcome(unit: Unit, earlier: Call, happened: bool) -> None:
     """The call may belong to another Run, which is not locked. So only its keys and its shares are changed."""
     if once.end_doubt(earlier, happened):
         if not happened and earlier.counted:
-            totals.add({key: -Decimal(amount) for key, amount in earlier.shares.items()})
+            totals.add(unit, {key: -Decimal(amount) for key, amount in earlier.shares.items()})
     elif once.is_taken_by(earlier) != happened:
         said, risk = ("did not happen", "it may have been made twice") if happened else ("happened", "it is still owed")
         raise Refused(
@@ -110,7 +110,7 @@ def _open_conflict(unit: Unit, job: Job, call: Call) -> None:
     if unit.find(Incident, call_id=call.id, type=TOOL_OUTCOME_CONFLICT):
         return
     once.take(call)
-    totals.count(call, True)  # Either the person or the receiver says that it happened, so it counts.
+    totals.count(unit, call, True)  # Either the person or the receiver says that it happened, so it counts.
     who = f"'{call.answered_by}'" if call.answered_by else "A worker"
     said, found = ("happened", "failed") if call.state == CallState.COMPLETED else ("did not happen", "succeeded")
     message = (

@@ -6,12 +6,14 @@ from datetime import datetime
 from decimal import Decimal
 from uuid import UUID
 
-from django.db.models import F
-
 from engine.access.models import Project
 from engine.board import limits
-from engine.db import sealing
+from engine.db import prepared, sealing
+from engine.runs.commits import TotalChange
 from engine.runs.models import Call, Total
+from engine.runs.unit import Unit
+
+_USED = f"SELECT key, used FROM {Total._meta.db_table} WHERE key = ANY($1)"
 
 
 @dataclass(frozen=True)
@@ -53,44 +55,58 @@ def of_spend(project: Project, usd: Decimal, now: datetime) -> list[Share]:
     ]
 
 
-def used(keys: Iterable[str]) -> dict[str, Decimal]:
-    return dict(Total.objects.filter(key__in=keys).values_list("key", "used"))
+def used(keys: Iterable[str], unit: Unit | None = None) -> dict[str, Decimal]:
+    """With a `unit`, as its command has left them so far."""
+    wanted, pending = list(keys), unit.tx.totals if unit else {}
+    stored = dict(prepared.execute(_USED, [wanted])) if wanted else {}
+    return stored | {key: stored.get(key, 0) + pending[key].amount for key in wanted if key in pending}
 
 
 def too_much(shares: list[Share], so_far: Mapping[str, Decimal]) -> Share | None:
     return next((each for each in shares if not each.fits(so_far)), None)
 
 
-def _lock(keys: Iterable[str]) -> dict[str, Decimal]:
-    ordered = sorted(set(keys))
-    Total.objects.bulk_create([Total(each) for each in ordered], ignore_conflicts=True)
-    return dict(Total.objects.filter(key__in=ordered).order_by("key").select_for_update().values_list("key", "used"))
+def _lock(unit: Unit, keys: Iterable[str]) -> None:
+    """An optimistic command locks nothing until its write."""
+    if unit.tx.locking and (ordered := sorted(set(keys) - unit.tx.totals.keys())):
+        Total.objects.bulk_create([Total(each) for each in ordered], ignore_conflicts=True)
+        list(Total.objects.filter(key__in=ordered).order_by("key").select_for_update().values_list("key"))
 
 
-def add(amounts: Mapping[str, Decimal]) -> None:
-    for each in _lock(amounts) if amounts else ():
-        Total.objects.filter(key=each).update(used=F("used") + amounts[each])
+def add(unit: Unit, amounts: Mapping[str, Decimal]) -> None:
+    """The totals change with the command's commit."""
+    _lock(unit, amounts)
+    for each, amount in amounts.items():
+        unit.tx.totals.setdefault(each, TotalChange()).amount += amount
 
 
-def take(call: Call, shares: list[Share]) -> Share | None:
+def take(unit: Unit, call: Call, shares: list[Share]) -> Share | None:
     """Take all of the shares, or else take none and return one that does not fit."""
     if not shares:
         return None
-    so_far = _lock(key for share in shares for key in share.keys)
-    if former := [key for share in shares for key in share.former_keys]:
-        so_far |= used(former)
-    if refused := too_much(shares, so_far):
+    add(unit, {key: Decimal(0) for share in shares for key in share.keys})  # This locks them.
+    former = [key for share in shares for key in share.former_keys]
+    if not unit.tx.locking:
+        _assume_room(unit, shares, used(former, unit))
+    elif refused := too_much(shares, used([*(share.key for share in shares), *former], unit)):
         return refused
     amounts: dict[str, Decimal] = {}
     for share in shares:  # Two versions of a limit may add up different arguments. The larger one is counted.
         amounts |= {key: max(share.amount, amounts.get(key, share.amount)) for key in share.keys}
     call.shares = {key: str(amount) for key, amount in amounts.items()}
-    count(call, True)
+    count(unit, call, True)
     return None
 
 
-def count(call: Call, counted: bool) -> None:
+def _assume_room(unit: Unit, shares: list[Share], former: Mapping[str, Decimal]) -> None:
+    """The write fails if there is none, and the command then runs again under the locks."""
+    for share in (each for each in shares if each.most.is_finite()):
+        change, most = unit.tx.totals[share.key], share.most - sum(former.get(key, 0) for key in share.former_keys)
+        change.most = most if change.most is None else min(most, change.most)
+
+
+def count(unit: Unit, call: Call, counted: bool) -> None:
     """Add the call's shares to their totals even if that passes a limit, or take them out again."""
     if call.shares and call.counted != counted:
         call.counted = counted
-        add({each: Decimal(amount) * (1 if counted else -1) for each, amount in call.shares.items()})
+        add(unit, {each: Decimal(amount) * (1 if counted else -1) for each, amount in call.shares.items()})
