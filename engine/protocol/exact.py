@@ -5,11 +5,13 @@ Output is ASCII, so NUL and lone surrogates survive as escapes.
 
 import hashlib
 import re
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
+import orjson
 import simplejson
 
 MAX_BYTES = 10 << 20
@@ -20,6 +22,8 @@ Json = dict[str, Any]
 NUMBERS = (int, Decimal)  # Test with `type(value) in NUMBERS`, since a bool is an int.
 
 _UNSAFE_CHARACTERS = re.compile("[\x00\ud800-\udfff]")
+_NEGATIVE_EXPONENT = re.compile(rb"e-\d+(?:[,\]}]|$)")
+_ORJSON_OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
 _TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} levels deep; flatten it"
 
 
@@ -51,8 +55,20 @@ def readable(value: Any, indent: int | None = None) -> str:
 
 
 def canonical(value: Any) -> bytes:
-    """Key-sorted and compact. RFC 8785 would round large integers, so this is our own form."""
+    """Key-sorted and compact. RFC 8785 would round large integers, so this is our own form.
+
+    Stored digests and signatures rest on these bytes. `_sorted` defines them, and orjson is used wherever it writes
+    the same: it refuses integers above 64 bits and half a surrogate pair, and spells a float's exponent differently.
+    """
+    with suppress(orjson.JSONEncodeError):
+        text = orjson.dumps(value, _as_fragment, _ORJSON_OPTIONS)
+        if not (b"e+" in text or b"0.0000" in text or _NEGATIVE_EXPONENT.search(text)):
+            return text
     return _sorted.encode(value).encode(errors="surrogatepass")
+
+
+def _as_fragment(value: object) -> object:
+    return orjson.Fragment(str(value)) if isinstance(value, Decimal) and value.is_finite() else _as_text(value)
 
 
 def digest(value: Any) -> str:

@@ -46,6 +46,8 @@ class Doomed:
             what, earlier = operation, self.done[operation]
             if operation == "step":
                 lease, step = arguments
+                # A request that brings the ending of the step before is named for that, which is what a kill can lose.
+                step = step.after if step.after and step.after.kind == "MODEL_CALL" else step
                 what = f"step {step.tool_ref or 'turn ' + str(step.request['turn'])} {step.state}"
                 # A spool's own thread repeats a report whenever it happens to look. A repeat keeps the first's name.
                 seen = self.reports[what]

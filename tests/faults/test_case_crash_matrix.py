@@ -73,7 +73,7 @@ def test_a_kill_at_every_boundary(world, worker_process, report, victim, over_ht
 
 @pytest.mark.parametrize(
     ("victim", "boundary"),
-    [("agent", "after step refund STARTED"), ("tools", "before step payments.refund@1 COMPLETED")],
+    [("agent", "after step turn 2 COMPLETED"), ("tools", "before step payments.refund@1 COMPLETED")],
 )
 @pytest.mark.thorough
 def test_a_kill_at_some_boundaries(world, worker_process, victim, boundary):

@@ -129,7 +129,7 @@ def matrix(world, worker_process):
 @pytest.mark.slow
 def test_a_kill_at_every_boundary(either, matrix, report):
     began, boundaries = time.monotonic(), matrix.boundaries()
-    assert len(boundaries) > 60
+    assert len(boundaries) > 55
 
     found = {boundary: faults for boundary in boundaries if (faults := matrix.kill_at(boundary))}
 

@@ -1,10 +1,14 @@
+import hashlib
+from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
-from hypothesis import given
+import simplejson
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine.protocol import exact
+from engine.protocol.wire import CallState
 
 numbers = st.integers() | st.decimals(allow_nan=False, allow_infinity=False, places=4)
 texts = st.text(st.characters() | st.sampled_from(["\x00", "\ud800", "\u202e"]))
@@ -21,6 +25,37 @@ def test_any_value_survives_a_round_trip_with_its_digits(value):
     assert text.isascii()
     assert exact.dumps(exact.parse(text)) == text
     assert exact.digest(exact.parse(exact.readable(value).encode())) == exact.digest(exact.parse(text))
+
+
+def as_released(value):
+    """The canonical form of format 1, which stored digests and receipts rest on."""
+
+    def as_text(each):
+        is_time = isinstance(each, datetime)
+        return each.isoformat(timespec="milliseconds").replace("+00:00", "Z") if is_time else str(each)
+
+    text = simplejson.dumps(value, separators=(",", ":"), default=as_text, sort_keys=True, ensure_ascii=False)
+    return text.encode(errors="surrogatepass")
+
+
+finite = {"allow_nan": False, "allow_infinity": False}
+stored = st.recursive(
+    values
+    | st.floats(**finite)
+    | st.sampled_from([1e-5, 1.5e-7, 1e16, 1e-4, 2**63, 2**64, -(2**63) - 1, "\x7f\u2028", CallState.STARTED])
+    | st.decimals(**finite)
+    | st.uuids()
+    | st.datetimes(timezones=st.just(UTC)),
+    lambda inner: st.tuples(inner, inner) | st.dictionaries(texts | st.sampled_from(["\uffff", "😀", "é"]), inner),
+    max_leaves=4,
+)
+
+
+@given(stored)
+@settings(max_examples=500, derandomize=True)
+def test_canonical_bytes_and_digests_are_those_of_the_released_format(value):
+    assert exact.canonical(value) == as_released(value)
+    assert exact.digest(value) == hashlib.sha256(as_released(value)).hexdigest()
 
 
 def test_digits_are_kept_as_written():
