@@ -30,13 +30,20 @@ class PriceForm(fields.Form):
     output_per_million = _rate("Output", required=True)
     cache_read_per_million = _rate("Cache read", required=False)
     cache_write_per_million = _rate("Cache write", required=False)
-    provider = fields.CharField(max_length=255, required=False, help_text="An id or a type. Blank for any.")
+    provider = fields.CharField(max_length=255, required=False, widget=fields.Select)
     effective_from = fields.DateTimeField(
         label="From (UTC)",
         required=False,
         widget=fields.DateTimeInput({"type": "datetime-local"}),
         help_text="Blank for now.",
     )
+
+
+def _form(request: Request, directory: Directory) -> PriceForm:
+    form = PriceForm(forms.posted(request, "add"))
+    named = [(each.id, f"{each.display_name} ({each.id})") for each in directory.all]
+    form.fields["provider"].widget.choices = [("", "Any"), *named]
+    return form
 
 
 def _add(request: Request) -> HttpResponse:
@@ -62,6 +69,6 @@ def model_prices(request: Request) -> HttpResponse:
         listed=listed,
         in_effect=[(name, prices.rates_for(name, directory.provider_for(name), now)) for name in listed],
         own=own_page,
-        own_rates=[(price, from_row(price)) for price in own_page],
-        form=PriceForm(forms.posted(request, "add")),
+        own_rates=[(price, from_row(price), prices.has_no_provider(price, directory)) for price in own_page],
+        form=_form(request, directory),
     )

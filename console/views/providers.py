@@ -6,7 +6,7 @@ from django import forms as fields
 from django.http import HttpResponse
 from django.urls import reverse
 
-from console import forms, reading
+from console import forms
 from console.pages import Request, done, page, show
 from engine.access.permissions import May
 from engine.protocol.errors import Refused
@@ -47,7 +47,9 @@ class ProviderForm(fields.Form):
         "GPT-5.6 and later need Responses to call tools.",
     )
     default_model = fields.CharField(
-        label="Model to test", required=False, help_text="Blank for the vendor's usual one. For a gateway, name one."
+        label="Model to test",
+        required=False,
+        help_text="Blank for the vendor's usual one, or one that a gateway lists.",
     )
     model_patterns = fields.CharField(
         label="Model prefixes",
@@ -93,15 +95,15 @@ def _remove(request: Request) -> HttpResponse:
 
 @page(May.CONFIGURE, set_default=_set_default, switch=_switch, test=_test, refresh=_refresh, remove=_remove)
 def providers(request: Request) -> HttpResponse:
-    directory = Directory()
+    directory, chosen = Directory(), Setting.read(DEFAULT_MODEL)
     return show(
         request,
         "providers",
         default_model=directory.default_model,
         can_run=directory.can_run(directory.default_model or ""),
         retirement=directory.retirement_notice(None),
-        chosen_model=Setting.read(DEFAULT_MODEL),
-        models=reading.models_by_provider(directory, [directory.default_model]),
+        chosen_model=chosen,
+        models=directory.choices(chosen if chosen == directory.default_model else None),
         providers=[_shown(directory, each) for each in directory.all],
     )
 
@@ -141,6 +143,8 @@ def _save(request: Request, provider_id: str | None = None) -> HttpResponse:
     commands.save(request.user, provider_id, forms.message(commands.ProviderChange, **given))
     saved = commands.existing(request.user, provider_id)
     caveat = "" if saved.api_key else " It has no key, so it was not tested and cannot run yet."
+    if saved.api_key and not given["default_model"]:
+        caveat = f" Its model is {saved.default_model}." if saved.default_model else ""
     return done(request, f"{saved.display_name} is saved.{caveat}", reverse("providers"))
 
 

@@ -14,10 +14,17 @@ from engine.access.permissions import May, authorize
 from engine.db import clock, pool, sealing
 from engine.protocol import config
 from engine.protocol.errors import InvalidRequest, NotFound, ProviderTestFailed
-from engine.protocol.providers import VENDORS, Api, ModelName
+from engine.protocol.providers import VENDORS, Api, ModelName, allow_list
 from engine.protocol.wire import MAX_MILLISECONDS, Label, Message
 from engine.providers import hooks
-from engine.providers.directory import DEFAULT_MODEL, Configured, Directory, environment_key, remember_real_default
+from engine.providers.directory import (
+    DEFAULT_MODEL,
+    Configured,
+    Directory,
+    environment_key,
+    remember_real_default,
+    usual_model,
+)
 from engine.providers.models import Observed, SavedProvider, Setting
 
 
@@ -44,7 +51,7 @@ def save(actor: Principal, provider_id: str, change: ProviderChange) -> None:
     decisive = {"type", "base_url", "api", "api_key", "default_model"}
     tested = bool(new.api_key) and (old is None or old.model_dump(include=decisive) != new.model_dump(include=decisive))
     if tested:
-        _try(new)
+        new = new.model_copy(update={"default_model": _try(new)})
     with transaction.atomic():
         same_service = old is not None and (old.type, old.base_url) == (new.type, new.base_url)
         if tested and new.default_model:
@@ -62,9 +69,9 @@ def save(actor: Principal, provider_id: str, change: ProviderChange) -> None:
 
 def store(provider: Configured, model_names: list[str] | None) -> None:
     """Write a provider as it is, with the models that it is now known to serve."""
-    fields = {"display_name", "type", "base_url", "model_patterns", "default_model", "timeout_ms", "enabled"}
+    fields = {"display_name", "type", "base_url", "model_patterns", "timeout_ms", "enabled"}
     values: dict[str, Any] = provider.model_dump(include=fields)
-    values["api"] = provider.api or ""
+    values["api"], values["default_model"] = provider.api or "", provider.default_model or ""
     own_key = provider.key_origin == "SAVED"
     values["sealed_key"] = sealing.seal(provider.api_key.encode(), provider.id.encode()) if own_key else None
     SavedProvider.objects.update_or_create(
@@ -106,7 +113,7 @@ def _changed(provider_id: str, old: Configured | None, change: ProviderChange) -
         key_origin="SAVED" if key else "ENVIRONMENT" if borrowed else "NONE",
         display_name=change.display_name or (kept.display_name if kept else vendor.name),
         model_patterns=change.model_patterns or (kept.model_patterns if kept else list(vendor.prefixes)),
-        default_model=change.default_model or (kept.default_model if kept else vendor.default_model),
+        default_model=change.default_model or (kept.default_model if kept else usual_model(kind)),
         timeout_ms=change.timeout_ms or (old.timeout_ms if old else None),
         enabled=(old is None or old.enabled) if change.enabled is None else change.enabled,
     )
@@ -137,11 +144,26 @@ def existing(actor: Principal, provider_id: str) -> Configured:
     return provider
 
 
-def _try(provider: Configured) -> None:
+def _try(provider: Configured) -> str:
+    """Gives the model that answered."""
     if not provider.api_key:
         raise ProviderTestFailed(f"{provider.display_name} has no key. Enter one.")
     pool.give_back()
-    hooks.client.try_model(provider, provider.default_model or "")
+    model = provider.default_model or _listed_model(provider)
+    hooks.client.try_model(provider, model)
+    return model
+
+
+def _listed_model(gateway: Configured) -> str:
+    """For a gateway for which nobody has named a model. One that is allowed already comes first."""
+    remedy = "Name one of its models as the model to test (defaultModel)."
+    try:
+        listed = [name for name in hooks.client.list_models(gateway) if gateway.match_length(name) >= 0]
+    except ProviderTestFailed as failure:
+        raise ProviderTestFailed(f"{failure.message} {remedy}") from None
+    if not listed:
+        raise ProviderTestFailed(f"It lists no model with one of its prefixes. {remedy}")
+    return next((name for name in allow_list() if name in listed), listed[0])
 
 
 def test(actor: Principal, provider_id: str) -> None:

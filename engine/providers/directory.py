@@ -30,6 +30,11 @@ class Configured(Provider):
         return ("…" + self.api_key[-4:] if len(self.api_key) >= 20 else "…") if self.api_key else None
 
 
+def usual_model(kind: str) -> str | None:
+    """A gateway has none, since nothing says which models are behind it."""
+    return None if kind == GATEWAY else VENDORS[kind].default_model
+
+
 def _from_environment() -> dict[str, Configured]:
     by_vendor = {kind: config.settings.provider(f"LLM_{kind}") for kind in VENDORS}
     settings = {kind: (given.api_key, given.base_url) for kind, given in by_vendor.items()}
@@ -57,7 +62,7 @@ def _from_environment() -> dict[str, Configured]:
             api_key=key,
             key_origin="ENVIRONMENT" if key else "NONE",
             model_patterns=list(VENDORS[kind].prefixes),
-            default_model=(kind == main and _model_from_environment()) or VENDORS[kind].default_model,
+            default_model=(kind == main and _model_from_environment()) or usual_model(kind),
         )
         for kind, (key, url) in settings.items()
         if key or url
@@ -140,6 +145,29 @@ class Directory:
     def allows(self, model: str) -> bool:
         return not allow_list() or model in self.allowed_models
 
+    def is_known_to_serve(self, provider: Configured, model: str) -> bool:
+        """A vendor has the models with its prefixes. A gateway is sent any name, which does not say that it has it."""
+        if provider.type != GATEWAY or model in (provider.default_model, _model_from_environment()):
+            return True
+        seen = self.observed.get(provider.id)
+        if seen and model in seen.model_names:
+            return True
+        # Until its own list has been read, the operator's word is taken.
+        return not self._has_listed(provider) and model in (config.settings.agent.allowed_models or [])
+
+    def _has_listed(self, provider: Configured) -> bool:
+        seen = self.observed.get(provider.id)
+        return bool(seen and seen.listed_at and set(seen.model_names) - {provider.default_model})
+
+    def choices(self, chosen: str | None = None) -> list[tuple[str, list[str]]]:
+        """The models to offer a person, under the name of the provider that serves each."""
+        groups: dict[str, list[str]] = {}
+        for model in dict.fromkeys(filter(None, [chosen, *self.allowed_models])):
+            provider = self.provider_for(model)
+            if provider and (model == chosen or self.is_known_to_serve(provider, model)):
+                groups.setdefault(provider.display_name, []).append(model)
+        return list(groups.items())
+
     @cached_property
     def default_model(self) -> str | None:
         """The chosen one; else that of the first provider that has one to offer."""
@@ -152,9 +180,9 @@ class Directory:
         if model := _model_from_environment():
             yield model
         for provider in sorted(self.enabled, key=_default_order):
-            for model in filter(None, [provider.default_model, *self.allowed_models]):
-                if self.allows(model) and self.provider_for(model) is provider:
-                    yield model
+            named = filter(None, [provider.default_model, *self.allowed_models])
+            routed = [model for model in named if self.allows(model) and self.provider_for(model) is provider]
+            yield from [model for model in routed if self.is_known_to_serve(provider, model)] or routed
 
     def retirement_notice(self, model: str | None) -> str | None:
         """With no model, of the Default model."""

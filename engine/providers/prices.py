@@ -20,8 +20,10 @@ from engine.access.permissions import May, authorize
 from engine.db import clock, prepared
 from engine.protocol.errors import InvalidRequest, NotFound, Refused
 from engine.protocol.providers import GATEWAY, VENDORS, ModelName, Provider
+from engine.protocol.suggest import did_you_mean
 from engine.protocol.wire import Label, Message
 from engine.providers import catalog, snapshot
+from engine.providers.directory import Directory
 from engine.providers.models import Price
 from engine.providers.rates import Rate, Tier, TokenCount, dearest, from_row, to_columns
 from engine.providers.rates import Rates as Rates
@@ -124,6 +126,10 @@ class NewPrice(NewRates):
 @audit.audited("PRICE_ADDED", "price")
 def add(actor: Principal, price: NewPrice) -> Price:
     authorize(actor, May.CONFIGURE)
+    known = [*(provider.id for provider in Directory().all), *VENDORS]
+    if price.provider and price.provider not in known:
+        remedy = did_you_mean(price.provider, known, "Give a provider's id or type, or leave it out for any provider.")
+        raise InvalidRequest(f"There is no provider '{price.provider}'. {remedy}")
     start = price.effective_from or clock.now()
     if not 1970 <= start.year < 9000:
         raise InvalidRequest("effectiveFrom must lie between the years 1970 and 8999.")
@@ -139,11 +145,17 @@ def add(actor: Principal, price: NewPrice) -> Price:
     )
 
 
+def has_no_provider(price: Price, directory: Directory) -> bool:
+    """Such a price applies to no call."""
+    return bool(price.provider) and all(price.provider not in (each.id, each.type) for each in directory.all)
+
+
 @audit.audited("PRICE_DELETED", "price_id")
 def delete(actor: Principal, price_id: UUID) -> None:
     authorize(actor, May.CONFIGURE)
-    own = Price.objects.filter(id=price_id, source=Price.Source.ADMIN)
-    if not own.filter(effective_from__gt=clock.Now()).delete()[0]:
-        if own.exists():
-            raise Refused("This price has taken effect, and past costs rest on it. Add a newer price instead.")
+    price = Price.objects.filter(id=price_id, source=Price.Source.ADMIN).first()
+    if price is None:
         raise NotFound(f"There is no price {price_id}.")
+    if price.effective_from <= clock.now() and not has_no_provider(price, Directory()):
+        raise Refused("This price has taken effect, and past costs rest on it. Add a newer price instead.")
+    price.delete()

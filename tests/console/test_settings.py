@@ -1,3 +1,5 @@
+import re
+
 from engine.access import credentials
 from engine.access.models import DEFAULT_PROJECT
 from engine.db import clock
@@ -10,9 +12,9 @@ from tests.support.world import MODEL_KEY
 PROVIDERS, PRICES, CREDENTIALS = "/settings/providers/", "/settings/prices/", "/settings/credentials/"
 
 
-def gateway(world):
+def gateway(world, **options):
     script = vendors.turns(vendors.say("OK"))
-    server = world.cleanup.enter_context(vendors.serve("openai-compatible", script, key=MODEL_KEY))
+    server = world.cleanup.enter_context(vendors.serve("openai-compatible", script, key=MODEL_KEY, **options))
     return {"provider_type": "openai-compatible", "id": "house", "base_url": server.url, "default_model": "some-model"}
 
 
@@ -103,3 +105,32 @@ def test_a_tool_credential_is_written_and_never_shown(world, admin):
     assert (refused.status, saved.status, "hush" in refused.html + saved.html) == (400, 200, False)
     assert credentials.reveal(DEFAULT_PROJECT, "shop-key") == "hush-hush"
     assert "shop-key Not saved" in admin.post(CREDENTIALS, "delete", name="shop-key")
+
+
+def offered(page):
+    return re.findall(r'<option value="([^"]+)"', page.html)
+
+
+def test_the_default_model_list_offers_only_what_a_gateway_has(world, admin):
+    admin.post(f"{PROVIDERS}add/", "save", **gateway(world, models=("some-model", "other-model")), api_key=MODEL_KEY)
+    assert offered(admin.get(PROVIDERS)) == ["some-model"]
+
+    assert offered(admin.post(PROVIDERS, "refresh", provider="house")) == ["other-model", "some-model"]
+
+    world.model()
+    assert {"gpt-6.1-terra", "gemini-3.6-flash"}.intersection(offered(admin.get(PROVIDERS))) == {"gpt-6.1-terra"}
+
+
+def test_a_price_needs_a_provider_that_exists_and_can_be_deleted_once_that_is_gone(world, admin):
+    admin.post(f"{PROVIDERS}add/", "save", **gateway(world), api_key=MODEL_KEY)
+    price = {"model": "some-model", "input_per_million": "1", "output_per_million": "2"}
+    assert "no provider 'huose'. Did you mean 'house'?" in admin.post(PRICES, "add", **price, provider="huose")
+    assert "Delete" not in admin.post(PRICES, "add", **price, provider="house")
+    [added] = world.api.get("/model-prices")
+    assert "has taken effect" in admin.post(PRICES, "delete", price=added["id"])
+
+    admin.post(PROVIDERS, "remove", provider="house")
+
+    assert re.search("at house no such provider .* Delete", admin.get(PRICES).text)
+    admin.post(PRICES, "delete", price=added["id"])
+    assert world.api.get("/model-prices") == []

@@ -81,7 +81,7 @@ def test_each_source_gives_way_to_a_closer_one_however_old(world, catalog):
     catalog.publish(entry("openai/gpt-5-mini", 40))
     assert (rate(world), effective(world)["snapshot"]) == (("CATALOG", 40), False)
 
-    add(world, 99, provider="somebody-else")
+    add(world, 99, provider="anthropic")
     for per_million, provider in [(30, None), (20, "openai"), (10, "azure")]:
         add(world, per_million, provider=provider, starts_in=(per_million - 40) * DAY)
         assert rate(world) == ("ADMIN", per_million)

@@ -345,3 +345,24 @@ def test_a_start_is_refused_when_only_the_scripted_model_is_left_even_if_the_env
     world.api.delete("/ai-providers/house")
 
     assert "does not fall back to the scripted" in world.api.refusal("POST", "/processes/flow/start", {})["message"]
+
+
+def test_a_gateway_with_no_model_named_is_tested_with_one_that_it_lists(world):
+    house = server(world, "openai-compatible")
+    fields = {"providerType": "openai-compatible", "baseUrl": house.url, "apiKey": house.key}
+    house.models = ()
+    assert "Name one of its models" in world.api.refusal("PUT", "/ai-providers/house", fields)["message"]
+
+    house.models = ("acme-1", "house-1")
+    saved = world.api.put("/ai-providers/house", fields | {"modelPatterns": ["house-"]})
+
+    assert (saved["defaultModel"], [each.model for each in house.asked]) == ("house-1", ["house-1"])
+
+
+def test_a_gateway_from_the_environment_is_tested_with_and_defaults_to_a_model_that_it_lists(world):
+    house = world.model(kind="openai-compatible", models=("house-1",))
+
+    world.api.post("/ai-providers/openai-compatible/test")
+    world.api.post("/ai-providers/openai-compatible/models/refresh")
+
+    assert ([each.model for each in house.asked], status(world)["model"]) == (["house-1"], "house-1")
