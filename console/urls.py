@@ -4,6 +4,7 @@ from console import support
 from console.views import (
     access,
     agents,
+    capabilities,
     credentials,
     designer,
     governance,
@@ -17,6 +18,8 @@ from console.views import (
     run,
     runs,
     sign_in,
+    task_forms,
+    tool_rules,
     tool_servers,
 )
 from engine.protocol.documents.kinds import CASE, PROCESS, SESSION
@@ -44,6 +47,10 @@ urlpatterns = [
     path("sessions/<uuid:run_id>/", run.run_page, name="session"),
     path("agents/", agents.agents, name="agents"),
     path("agents/<str:key>/", agents.agent, name="agent"),
+    path("capabilities/", capabilities.capabilities, name="capabilities"),
+    path("capabilities/<str:key>/", capabilities.capability, name="capability"),
+    path("forms/", task_forms.task_forms, name="forms"),
+    path("forms/<str:key>/", task_forms.task_form, name="form"),
     path("designer/", designer.designer, name="designer"),
     path("designer/new/", designer.editor, name="new-draft"),
     path("designer/<uuid:draft_id>/", designer.editor, name="draft"),
@@ -52,7 +59,9 @@ urlpatterns = [
     path("processes/", processes.processes, name="processes"),
     path("processes/<str:key>/", processes.process, name="process"),
     path("tool-servers/", tool_servers.servers, name="tool-servers"),
+    path("tool-servers/_add/", tool_rules.add, name="add-tool-server"),  # No server's name starts with _.
     path("tool-servers/<str:key>/", tool_servers.server, name="tool-server"),
+    path("tool-servers/<str:key>/rules/", tool_rules.rules, name="tool-server-rules"),
     path("operations/", operations.operations, name="operations"),
     path("settings/providers/", providers.providers, name="providers"),
     path("settings/providers/add/", providers.provider, name="add-provider"),

@@ -84,6 +84,42 @@ def live_id(project_id: UUID, kind: str, key: str) -> UUID:
     raise NotFound(f"There is no {kind.replace('-', ' ')} '{key[:200]}'. {hint}")
 
 
+def live_version(project_id: UUID, kind: str, key: str) -> Version:
+    return Version.objects.get(id=live_id(project_id, kind, key))
+
+
+class Uses:
+    """One reading of which live documents use which, and of those that use a version that is no longer live."""
+
+    def __init__(self, project_id: UUID) -> None:
+        latest = Version.objects.filter(project_id=project_id).order_by("kind", "key", "-version")
+        rows = latest.distinct("kind", "key").only("project_id", "kind", "key", "version", "frozen")
+        self.live = {(row.kind, row.key): row for row in rows}
+
+    def of(self, version: Version) -> list[Version]:
+        """The live version of each document that this one names."""
+        return [self.live[kind, key] for kind, keys in version.frozen.items() for key in keys]
+
+    def all_of(self, version: Version) -> set[Version]:
+        """The same, with those that they name in turn."""
+        found, pending = set[Version](), self.of(version)
+        while pending:
+            if (used := pending.pop()) not in found:
+                found.add(used)
+                pending += self.of(used)
+        return found
+
+    def users_of(self, version: Version) -> list[Version]:
+        return [each for each in self.live.values() if version.key in each.frozen.get(version.kind, {})]
+
+    def replaced_under(self, version: Version) -> list[Version]:
+        """The live version of each document of which this one has frozen an earlier version."""
+        return [used for used in self.of(version) if version.frozen[used.kind][used.key] != str(used.id)]
+
+    def is_behind(self, version: Version) -> bool:
+        return any(self.replaced_under(each) for each in (version, *self.all_of(version)))
+
+
 @lru_cache(maxsize=2048)
 def _loaded(version_id: UUID, check: Callable[[Checker], Any]) -> tuple[Version, Any]:
     version = Version.objects.get(id=version_id)
@@ -116,6 +152,7 @@ def store(actor: Principal, new: Version) -> tuple[Version, bool]:
     """The live version, and whether it is `new`. Needs the project's lock."""
     latest = every(new.project_id, new.kind, new.key).first()
     if latest and (latest.source, latest.frozen) == (new.source, new.frozen):
+        latest.warnings = new.warnings  # Not saved. Settings may have changed, and the deployer needs today's.
         return latest, False
     new.version, new.deployed_by, new.created_at = latest.version + 1 if latest else 1, actor.name, clock.now()
     new.save(force_insert=True)

@@ -5,9 +5,9 @@ from django.db.models import Count, Exists, OuterRef, Q
 from django.http import HttpResponse
 from django.urls import reverse
 
-from console import forms, reading, snippets
+from console import documents, forms, reading, snippets
 from console.pages import Request, done, once, page, show
-from console.paging import count, paged
+from console.paging import count
 from engine import library
 from engine.access.permissions import May, allowed, authorize
 from engine.apl.variables import Variable
@@ -15,12 +15,12 @@ from engine.board.recipe import Recipe
 from engine.cases import commands, connections, recipes, slots
 from engine.cases.models import Agent, Case
 from engine.library import Version
-from engine.protocol.documents.kinds import AGENT, CAPABILITY
+from engine.protocol.documents.kinds import AGENT
 from engine.protocol.errors import InvalidRequest
 from engine.runs import workers
 from engine.runs.models import OPEN_TASK, Incident, Task
 
-PAGE_SIZE, SHOWN = 50, 10
+SHOWN = 10
 _INPUT_TYPES = {"text": "string", "time": "string", "record": "object"}
 
 
@@ -31,17 +31,17 @@ class SlotsForm(fields.Form):
 
 @page(May.READ_DEFINITIONS)
 def agents(request: Request) -> HttpResponse:
-    listed = paged(request, library.live(request.project_id, AGENT).defer("source"), PAGE_SIZE)
     limits = dict(Agent.objects.filter(project_id=request.project_id).values_list("key", "max_concurrency"))
     live = Case.objects.filter(project_id=request.project_id, state__in=[Case.State.ACTIVE, Case.State.QUEUED])
     counts = {
         (key, state): number for key, state, number in live.values_list("agent__key", "state").annotate(Count("id"))
     }
-    rows = [
-        (each, limits[each.key], counts.get((each.key, "ACTIVE"), 0), counts.get((each.key, "QUEUED"), 0))
-        for each in listed
-    ]
-    return show(request, "agents", listed=listed, rows=rows)
+
+    def slots_of(version: Version) -> dict[str, int]:
+        active, queued = (counts.get((version.key, state), 0) for state in (Case.State.ACTIVE, Case.State.QUEUED))
+        return {"limit": limits[version.key], "active": active, "queued": queued}
+
+    return documents.show_list(request, AGENT, slots_of)
 
 
 def _opening(request: Request, recipe: Recipe, name: str) -> forms.StartForm:
@@ -108,7 +108,14 @@ def _bind(request: Request, key: str) -> HttpResponse:
 
 
 @page(
-    May.READ_DEFINITIONS, open=_open, set_limit=_set_limit, issue=_issue, reissue=_reissue, revoke=_revoke, bind=_bind
+    May.READ_DEFINITIONS,
+    open=_open,
+    set_limit=_set_limit,
+    issue=_issue,
+    reissue=_reissue,
+    revoke=_revoke,
+    bind=_bind,
+    **documents.actions(AGENT),
 )
 def agent(request: Request, key: str) -> HttpResponse:
     return _show(request, key, None)
@@ -116,7 +123,7 @@ def agent(request: Request, key: str) -> HttpResponse:
 
 def _show(request: Request, key: str, issued: tuple[str, str] | None) -> HttpResponse:
     """A new key is in this one answer, and never in a session or a redirect."""
-    owner, versions = slots.agent_of(request.project_id, key), reading.versions_of(request, AGENT, key)
+    owner, versions = slots.agent_of(request.project_id, key), documents.context(request, AGENT, key)
     live, shown = recipes.recipe(versions["latest"].id), recipes.recipe(versions["version"].id)
     active, queued = slots.holding(owner), owner.case_set.filter(state=Case.State.QUEUED)
     asks_someone = Exists(Task.objects.filter(run=OuterRef("id"), status__in=OPEN_TASK)) | Exists(
@@ -134,9 +141,6 @@ def _show(request: Request, key: str, issued: tuple[str, str] | None) -> HttpRes
         agent=owner,
         spec=recipes.loaded(versions["version"].id)[1].spec,
         recipe=shown,
-        clauses=list(shown.clauses.values()),
-        actions=list(shown.actions.values()),
-        documents=Version.objects.filter(id__in=versions["version"].frozen[CAPABILITY].values()),
         openings=[(case, _opening(request, live, case.name)) for case in live.cases.values()],
         active=active.count(),
         is_exclusive=slots.has_exclusive_connection(owner),

@@ -1,32 +1,22 @@
 """The processes that are deployed, which can be started here."""
 
-from django import forms as fields
-from django.db import transaction
 from django.http import HttpResponse
 from django.urls import reverse
 
-from console import forms, reading
+from console import documents, forms, reading
 from console.canvas import canvas
 from console.pages import Request, done, page, show
-from console.paging import paged
-from engine import library
 from engine.access.permissions import May, allowed, authorize
-from engine.definitions import deploy
 from engine.processes import driver, triggers, versions
 from engine.protocol.documents.kinds import PROCESS
 from engine.providers.directory import Directory
 
-PAGE_SIZE, RECENT = 50, 8
-
-
-class RollbackForm(fields.Form):
-    number, latest, comment = fields.IntegerField(), fields.IntegerField(), fields.CharField(required=False)
+RECENT = 8
 
 
 @page(May.READ_DEFINITIONS)
 def processes(request: Request) -> HttpResponse:
-    live = library.live(request.project_id, PROCESS).defer("source")
-    return show(request, "processes", listed=paged(request, live, PAGE_SIZE))
+    return documents.show_list(request, PROCESS)
 
 
 def _start_form(request: Request, live: versions.ProcessVersion) -> forms.StartForm:
@@ -43,22 +33,9 @@ def _start(request: Request, key: str) -> HttpResponse:
     return done(request, f"Started the instance {run.id}.")
 
 
-@transaction.atomic
-def _roll_back(request: Request, key: str) -> HttpResponse:
-    given = forms.cleaned(RollbackForm(request.POST))
-    version, _ = deploy.roll_back(
-        request.user, request.project_id, key, given["number"], given["comment"], given["latest"]
-    )
-    update = "update_dependants" in request.POST
-    left_behind = deploy.follow_up(request.user, request.project_id, [version], update=update).summary
-    return done(
-        request, " ".join([f"New instances now start on version {version.version}.", *left_behind]), request.path
-    )
-
-
-@page(May.READ_DEFINITIONS, start=_start, roll_back=_roll_back)
+@page(May.READ_DEFINITIONS, start=_start, **documents.actions(PROCESS))
 def process(request: Request, key: str) -> HttpResponse:
-    live, history = versions.live(request.project_id, key), reading.versions_of(request, PROCESS, key)
+    live, history = versions.live(request.project_id, key), documents.context(request, PROCESS, key)
     shown = versions.definition(history["version"].id)
     form = _start_form(request, live)
     for name, fault in request.refusal.details.get("variables", {}).items() if request.refusal else ():

@@ -4,18 +4,24 @@ from collections import Counter
 
 from django.http import HttpResponse
 
-from console import reading, snippets
+from console import documents, snippets
 from console.pages import Request, page, show
 from console.paging import paged
 from engine import library
 from engine.access.models import ToolCredential
 from engine.access.permissions import May, allowed
 from engine.analysis import verdicts
+from engine.apl.tool_servers import ToolServer, check_tool_server
 from engine.gate.governed import check_governed
+from engine.library import Version
 from engine.protocol.documents.kinds import TOOL_SERVER
 from engine.protocol.exact import Json
 
 VERDICTS_PER_PAGE = 20
+
+
+def _server(version: Version) -> ToolServer:
+    return library.loaded(version.id, check_tool_server)[1]
 
 
 def _saved_credentials(request: Request) -> set[str]:
@@ -24,14 +30,12 @@ def _saved_credentials(request: Request) -> set[str]:
 
 @page(May.READ_DEFINITIONS)
 def servers(request: Request) -> HttpResponse:
-    return show(
-        request, "tool_servers", servers=reading.tool_servers(request.project_id), saved=_saved_credentials(request)
-    )
+    return documents.show_list(request, TOOL_SERVER, _server, saved=_saved_credentials(request))
 
 
-@page(May.READ_DEFINITIONS)
+@page(May.READ_DEFINITIONS, **documents.actions(TOOL_SERVER))
 def server(request: Request, key: str) -> HttpResponse:
-    history = reading.versions_of(request, TOOL_SERVER, key)
+    history = documents.context(request, TOOL_SERVER, key)
     rules = library.loaded(history["version"].id, check_governed)[1]
     endpoint = snippets.endpoint(request, "mcp", key)
     may_view = allowed(request.user, May.VIEW, request.project_id)

@@ -12,7 +12,7 @@ from engine.access.permissions import May, authorize
 from engine.apl import bindings
 from engine.cases import recipes
 from engine.cases.models import Agent
-from engine.definitions import dependants, documents
+from engine.definitions import allow_list, dependants, documents
 from engine.gate import governed, pins, tool_servers
 from engine.library import Version
 from engine.processes import triggers
@@ -45,6 +45,7 @@ def _check(project_id: UUID, document: documents.Document) -> dict[str, dict[str
     documents.check(document, surroundings)
     if document.kind == TOOL_SERVER and document.definition and not has_errors(document.problems):
         _check_against_pins(project_id, document)
+    allow_list.check(document, live)
     return {kind: definitions.used for kind, definitions in live.items() if definitions.used}
 
 

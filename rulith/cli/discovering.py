@@ -2,14 +2,12 @@
 
 import re
 import sys
-import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
-from urllib.parse import urlsplit
 
 import typer
 
-from engine.protocol import config, exact
+from engine.protocol import config
 from engine.protocol.errors import InvalidRequest
 from engine.protocol.exact import Json
 from rulith.cli.files import say, visible
@@ -39,22 +37,22 @@ def discover(
     ] = None,
 ) -> None:
     """Print a tool-server document for a running MCP server. Every tool that may write needs approval."""
-    from engine.apl.tool_servers import SERVER_NAME
+    from engine.apl import discovery
+    from engine.protocol.documents.writing import inline, quoted
 
     is_url = "://" in server
     if not is_url and re.search(r"[/:]", server):
         raise InvalidRequest("A server's address begins with https://, or on this machine with http://.")
     if not is_url and name not in ("", server):
         raise InvalidRequest("A stdio server's name is that of its entry in RULITH_AGENT_MCP_CONFIG. Leave --name out.")
-    name = name or (_name_from(server) if is_url else server)
-    if not re.fullmatch(SERVER_NAME, name):
-        raise InvalidRequest(f"A tool server cannot be called '{name}'. Use lowercase letters, digits, _ and -.")
-    target, approving = reached(server, token), _groups(approvers or ["rulith-admin"])
-    tools = usable(listed_tools(target))
+    name = name or (discovery.name_from(server) if is_url else server)
+    discovery.check_name(name)
+    target, approving = reached(server, token), _groups(approvers or discovery.DEFAULT_APPROVERS)
+    tools, served_to = _usable_tools(target, token), inline(_groups(callers)) if callers else ""
     if capability:
         from rulith.cli import scaffolding
 
-        for path in scaffolding.write(capability, name, target, tools, approving, _groups(callers) if callers else ""):
+        for path in scaffolding.write(capability, name, target, tools, inline(approving), served_to):
             say(f"Wrote {path}")
         needs = f" It reads the token from {scaffolding.token_variable(name)}." if token and is_url else ""
         say(f"Deploy the folder, issue the Agent '{name}' a Connection, and start `rulith tool-worker` there.{needs}")
@@ -65,7 +63,7 @@ def discover(
     ]
     lines += [f"credential: {name}-key  # Save the token under Settings, Tool Credentials."] if token and is_url else []
     if callers:
-        lines += ["gateway:", f"  callers: {_groups(callers)}"]
+        lines += ["gateway:", f"  callers: {served_to}"]
     else:
         lines += ["# To serve it to outside agents, add:", "# gateway: { callers: [agents] }"]
     lines.append("tools:")
@@ -73,17 +71,6 @@ def discover(
         lines += _tool_lines(tool, definition, approving)
     print("\n".join(lines))
     say(f"Found {len(tools)} tools. A worker calls them only if RULITH_AGENT_ALLOWED_TOOLS has {name}.", sys.stderr)
-
-
-def _name_from(url: str) -> str:
-    """payments.example.com is `payments`, and so is mcp.payments.com."""
-    try:
-        labels = (urlsplit(url).hostname or "").split(".")
-    except ValueError:
-        labels = []
-    return next(
-        (each for each in labels if each[:1].isalpha() and each not in ("mcp", "api", "www", "localhost")), "tools"
-    )
 
 
 def reached(server: str, token: str) -> "Endpoint | Program":
@@ -103,53 +90,31 @@ def reached(server: str, token: str) -> "Endpoint | Program":
     return Endpoint(server, headers, network=network_for(options, "", server))
 
 
-def listed_tools(server: "Endpoint | Program") -> dict[str, Json]:
-    from workers.mcp.client import McpClient
-    from workers.mcp.exchange import NoResult
+def _usable_tools(server: "Endpoint | Program", token: str) -> dict[str, Json]:
+    from engine.apl import discovery
+    from engine.apl.tool_servers import MAX_TOOLS
+    from rulith import tool_listing
 
+    secrets = {token.strip()} if token.strip() else set()
     try:
-        return McpClient(server, TIMEOUT_SECONDS).describe_tools()
-    except NoResult as fault:
-        hint = " Give its token with --token." if fault.status in (401, 403) else ""
-        raise InvalidRequest(
-            visible(f"The server's tools could not be listed: {fault}.{fault.last_words}{hint}")
-        ) from None
-
-
-def usable(tools: dict[str, Json]) -> dict[str, Json]:
-    from engine.apl.tool_servers import MAX_TOOLS, TOOL_NAME
-
-    kept = [name for name in tools if re.fullmatch(TOOL_NAME, name)][:MAX_TOOLS]
-    if not kept:
-        raise InvalidRequest("The server lists no tool that a document can name.")
+        tools = tool_listing.listed(server, TIMEOUT_SECONDS, secrets, "Give its token with --token.")
+    except InvalidRequest as refusal:
+        raise InvalidRequest(visible(refusal.message)) from None
+    kept = discovery.usable(tools)
     if left_out := [name[:80] for name in tools if name not in kept]:
         say(f"Left out, for an odd name or being past the first {MAX_TOOLS}: {', '.join(left_out)}.", sys.stderr)
-    return {name: tools[name] for name in kept}
+    return kept
 
 
-def claims_to_read(definition: Json) -> bool:
-    return definition.get("annotations", {}).get("readOnlyHint") is True
+def _tool_lines(name: str, definition: Json, approvers: list[str]) -> list[str]:
+    from engine.apl import discovery
+    from engine.protocol.documents.writing import inline, quoted
+
+    lines = [f"  # {summary}"] if (summary := discovery.summary_of(definition)) else []
+    reads = discovery.claims_to_read(definition)
+    remark = "  # It claims to be read-only. Check that it is." if reads else ""
+    return [*lines, f"  {quoted(name)}: {inline(discovery.first_policy(reads, approvers))}{remark}"]
 
 
-def summary_of(definition: Json) -> str:
-    return textwrap.shorten(
-        visible(next(iter(definition["description"].strip().splitlines()), "")), 100, placeholder=" ..."
-    )
-
-
-def _tool_lines(name: str, definition: Json, approvers: str) -> list[str]:
-    lines = [f"  # {summary}"] if (summary := summary_of(definition)) else []
-    if claims_to_read(definition):
-        return [*lines, f"  {quoted(name)}: {{ policy: read }}  # It claims to be read-only. Check that it is."]
-    return [*lines, f"  {quoted(name)}: {{ policy: approval_required, approvers: {approvers}, idempotency: none }}"]
-
-
-def _groups(given: list[str]) -> str:
-    return f"[{', '.join(quoted(group.strip()) for each in given for group in each.split(',') if group.strip())}]"
-
-
-def quoted(text: str) -> str:
-    """As YAML, in quotation marks only where it might be read as anything but this text."""
-    is_plain = re.fullmatch(r"[A-Za-z_][\w.-]*|https?://[\w.:/-]*[\w/]", text, re.ASCII)
-    is_a_word = text.lower() in ("true", "false", "null", "yes", "no", "on", "off", "y", "n")
-    return text if is_plain and not is_a_word else exact.dumps(text)
+def _groups(given: list[str]) -> list[str]:
+    return [group.strip() for each in given for group in each.split(",") if group.strip()]

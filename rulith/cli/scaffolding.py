@@ -4,13 +4,14 @@ import os
 import re
 from pathlib import Path
 
+from engine.apl.discovery import claims_to_read, summary_of
 from engine.board.capability import OPERATION_PREFIX
 from engine.board.parser import RESERVED
 from engine.board.program import BUILT_IN
 from engine.protocol import exact
+from engine.protocol.documents.writing import quoted
 from engine.protocol.errors import InvalidRequest
 from engine.protocol.exact import Json
-from rulith.cli.discovering import claims_to_read, quoted, summary_of
 from workers.mcp.servers import Endpoint, Program
 
 _CAPABILITY = """\
