@@ -132,10 +132,13 @@ class RuleRow(Row):
     """A clause or a limit that is simple enough to be a sentence with blanks."""
 
     SECTION: ClassVar[str]  # Of the document.
+    ADD: ClassVar[str]  # The page's action that asks for another row.
 
     measure = forms.ChoiceField()
     amount = _amount("Amount")
-    text = forms.CharField(label="Wording", required=False, max_length=2000)
+    text = forms.CharField(
+        required=False, max_length=2000, widget=forms.TextInput({"placeholder": "Blank has it written for you"})
+    )
     observe = forms.BooleanField(label="Only observe", required=False)
     remove = forms.BooleanField(required=False)
 
@@ -151,7 +154,6 @@ class RuleRow(Row):
         measures += [Measure.read(initial["measure"])] if written else []
         choices = [("", "Choose…"), *((each.choice, str(each)) for each in dict.fromkeys(measures))]
         self.fields["measure"] = forms.ChoiceField(label=self.fields["measure"].label, choices=choices)
-        self.fields["text"].widget.attrs["placeholder"] = self.wording(initial) if written else "Written for you"
 
     @classmethod
     def blanks(cls, written: Json) -> Json | None:
@@ -208,7 +210,7 @@ class RuleRow(Row):
         if "text" in self.changed_data or not given["text"]:
             rule["text"] = given["text"] or self.wording(given)
         # Only what differs, so that another spelling of the same value stays as its author wrote it.
-        old = self.fields_for(self.initial) if self.written else {}
+        old = self.fields_for(dict(self.initial)) if self.written else {}
         new = self.fields_for(given) | {"observe": given["observe"] or None}
         for name, value in new.items():
             if value is None:
@@ -226,7 +228,7 @@ def _unused(wanted: str, taken: set[str]) -> str:
 
 
 class ThresholdRow(RuleRow):
-    SECTION = "constitution"
+    SECTION, ADD = "constitution", "add_threshold"
 
     approvers = GroupsField("Ask", required=True)
     measure = forms.ChoiceField(label="When the")
@@ -269,7 +271,7 @@ class ThresholdRow(RuleRow):
 
 
 class LimitRow(RuleRow):
-    SECTION = "limits"
+    SECTION, ADD = "limits", "add_limit"
     _PERIODS = ("day", "hour", "month", "year")
 
     amount = _amount("At most")
@@ -293,8 +295,10 @@ class LimitRow(RuleRow):
 
     def wording(self, blanks: Json) -> str:
         measure, per = Measure.read(blanks["measure"]), " and ".join(names(blanks["per"]))
-        what = f"in total {measure}" if measure.argument else str(measure)
-        return f"At most {blanks['amount']:f} {what} each {blanks['every']}{f', for each {per}' if per else ''}."
+        most, when = f"{blanks['amount']:f}", f"each {blanks['every']}" + (f", for each {per}" if per else "")
+        if measure.argument:
+            return f"The total {measure} is at most {most} {when}."
+        return f"At most {most} {measure} {when}."
 
     def fields_for(self, blanks: Json) -> Json:
         measure = Measure.read(blanks["measure"])

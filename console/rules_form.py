@@ -40,16 +40,15 @@ class RulesForm:
         return list(self.document.get(section) or [])
 
     def _rows(self, kind: type[RuleRow], data: Any, tools: dict[str, ToolRow]) -> list[RuleRow]:
-        """The document's own, those that have been typed since, and a blank one."""
+        """The document's own, and those that were added on the page. A blank one comes first, or when asked for."""
         own = [rule for rule in self._written(kind.SECTION) if kind.blanks(rule)][:MAX_ROWS]
         rows = [kind(data, number, rule, tools) for number, rule in enumerate(own)]
-        for number in range(len(own), MAX_ROWS):
-            rows.append(row := kind(data, number, None, tools))
+        while len(rows) < MAX_ROWS:
+            row = kind(data, len(rows), None, tools)
+            if row.is_bound or not rows or (data and data.get("do") == kind.ADD):
+                rows.append(row)
             if not row.is_bound:
                 break
-        # Blank rows are kept only where a typed one follows them, which would otherwise be renumbered.
-        while len(rows) > len(own) + 1 and not (rows[-1].is_changed or rows[-2].is_changed):
-            rows.pop()
         return rows
 
     @property
@@ -57,6 +56,12 @@ class RulesForm:
         """The clauses and limits that have no row."""
         shown = [row.written for row in (*self.thresholds, *self.limits)]
         return [rule for kind in (ThresholdRow, LimitRow) for rule in self._written(kind.SECTION) if rule not in shown]
+
+    @property
+    def always_asking(self) -> list[str]:
+        """The tools whose threshold was just set, although their policy asks about every call."""
+        rows = (row for row in self.thresholds if isinstance(row, ThresholdRow) and row.is_changed)
+        return sorted({row.asks_anyway for row in rows if row.asks_anyway and not row["remove"].value()})
 
     def changed_document(self) -> Json:
         rows = [*self.tools, *self.thresholds, *self.limits, self.gateway]

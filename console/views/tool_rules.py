@@ -27,11 +27,12 @@ from engine.definitions import deploy, redeploy, tool_listing
 from engine.library import Version
 from engine.protocol.documents import writing, yaml_text
 from engine.protocol.documents.kinds import TOOL_SERVER
-from engine.protocol.errors import Conflict, NotFound
+from engine.protocol.errors import Conflict, InvalidRequest, NotFound
 from engine.protocol.exact import Json
 
 LISTINGS, MAX_LISTINGS = "tool_listings", 5  # In the session. A listing holds no secret.
 BACKTEST_DAYS = 30
+MAX_CHANGED_TOOLS = 30  # Of a deployed server. Each change in place reads the whole text again.
 
 
 class AddressForm(fields.Form):
@@ -100,9 +101,14 @@ class Editing:
     def source(self) -> str:
         """The changes go into the live text, so that they undo nothing that somebody has deployed meanwhile."""
         changed = self.form.changed_document()
-        if self.began_from and self.live:
-            return writing.carry_over(self.live.source, self.form.document, changed)
-        return writing.fields(changed) + "\n"
+        if not (self.began_from and self.live):
+            return writing.fields(changed) + "\n"
+        if (count := sum(row.is_changed for row in self.form.tools)) > MAX_CHANGED_TOOLS:
+            raise InvalidRequest(
+                f"This changes {count} tools, and the form changes up to {MAX_CHANGED_TOOLS} at a time. "
+                "Deploy some of them first, or use Edit as text."
+            )
+        return writing.carry_over(self.live.source, self.form.document, changed)
 
 
 def _editing(request: Request, key: str) -> Editing:
@@ -144,18 +150,21 @@ def _outcome(request: Request, source: str, key: str) -> Json:
     }
 
 
-@transaction.atomic
 def _deploy(request: Request, key: str) -> HttpResponse:
     editing = _editing(request, key)
+    source = editing.source()  # Before the transaction, since many changes to a long document take seconds.
     # A server that is being added never replaces one, since that may be at another address.
     seen = (forms.posted_number(request, "seen") or editing.began_from.version) if editing.began_from else 0
     try:
-        version, is_new = redeploy.replace(request.user, request.project_id, key, editing.source(), seen)
+        with transaction.atomic():
+            version, is_new = redeploy.replace(request.user, request.project_id, key, source, seen)
+            of_dependants = documents.follow_up(request, version)
     except Conflict:
         remedy = "Its changes are shown below. Deploy again to put yours on top." if seen else "Change its rules."
         raise Conflict(f"Nothing was deployed, because somebody has deployed '{key}' meanwhile. {remedy}") from None
     said = f"Deployed {key}, version {version.version}." if is_new else "Nothing has changed."
-    messages.success(request, " ".join([said, *documents.follow_up(request, version)]))
+    caveats = [f"By its policy, every call of {tool} still needs approval." for tool in editing.form.always_asking]
+    messages.success(request, " ".join([said, *caveats, *of_dependants]))
     return _go_to(request, reverse(TOOL_SERVER, args=[key]))
 
 
@@ -176,6 +185,14 @@ def _rules(request: Request, key: str, **outcome: object) -> HttpResponse:
     )
 
 
-@page(May.DEPLOY, list_tools=_list_tools, preview=_preview, backtest=_backtest, deploy=_deploy)
+@page(
+    May.DEPLOY,
+    list_tools=_list_tools,
+    add_threshold=_rules,
+    add_limit=_rules,
+    preview=_preview,
+    backtest=_backtest,
+    deploy=_deploy,
+)
 def rules(request: Request, key: str) -> HttpResponse:
     return _rules(request, key)

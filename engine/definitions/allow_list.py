@@ -42,7 +42,7 @@ def remedy(missing: list[ToolBinding]) -> str:
 def _cause(missing: list[ToolBinding]) -> str:
     named = ", ".join(each.ref for each in missing[:MAX_NAMED])
     more = f" and {len(missing) - MAX_NAMED} more" if len(missing) > MAX_NAMED else ""
-    return f"The operator's allow-list does not cover {named}{more}, so no agent can call them."
+    return f"The operator's allow-list does not cover {named}{more}, so such calls will fail."
 
 
 def warning(used: Iterable[ToolBinding]) -> str:
@@ -81,7 +81,7 @@ def check(document: Document, live: dict[str, library.Live]) -> None:
     if document.kind == TOOL_SERVER:
         place, missing = place.at("name"), barred(tools_of_server(document.definition))
     else:
-        place, own = place.at("flow"), []
+        place, own = place.at("flow"), list[ToolBinding]()
         for index, written in enumerate(document.tree.value["flow"]["nodes"]):
             node = document.definition.nodes.get(written["id"])
             uses = [use for use in node.tools if use.server] if isinstance(node, AgentNode) else []

@@ -8,7 +8,7 @@ from engine.access.models import DEFAULT_PROJECT
 from tests.console.html_forms import fields_of
 from tests.console.scenes import MARKUP
 from tests.console.visitor import Visitor
-from tests.support.documents import agent, process
+from tests.support.documents import agent, process, tool_server
 from tests.support.gateway import LARGE, OWN_ORDER, Gateway
 from tests.support.tool_server import object_of
 
@@ -71,6 +71,7 @@ def by_hand(gateway):
     return source
 
 
+@pytest.mark.thorough
 def test_a_server_is_added_with_a_threshold_and_a_limit_that_hold(world, admin):
     gateway = Gateway(world, token=TOKEN)
     gateway.shop.define("odd", f"{MARKUP} {TOKEN}\nname: injected")
@@ -120,6 +121,7 @@ def test_listing_obeys_the_allow_list_and_gives_the_whole_line(world, gateway, a
     assert "its tools were not asked for" in press(admin, admin.get(RULES), "list_tools")
 
 
+@pytest.mark.thorough
 def test_adding_says_what_is_wrong_and_replaces_no_other_secret(world, admin):
     shop = Gateway(world, token=TOKEN).shop
     world.api.put("/tool-credentials/shop-key", {"secret": "somebody-elses"})
@@ -143,6 +145,7 @@ def test_adding_says_what_is_wrong_and_replaces_no_other_secret(world, admin):
     assert "amount of refund" in press(admin, admin.get(RULES), "list_tools")
 
 
+@pytest.mark.thorough
 def test_a_refusal_marks_its_field_and_keeps_what_was_typed(world, gateway, admin):
     rules = admin.post(ADD, "connect", url=gateway.shop.url, name="shop")
     for change, said in [
@@ -157,9 +160,10 @@ def test_a_refusal_marks_its_field_and_keeps_what_was_typed(world, gateway, admi
         page = press(admin, rules, "deploy", typed)
         assert (page.status, said in page, typed.items() <= fields_of(page, "rules").items()) == (400, True, True), said
     assert world.api.get("/documents/shop") == []
-    assert "needs approval anyway" in press(
-        admin, rules, "preview", ASK_ABOVE_100 | {"tool-refund-policy": "approval_required"}
-    )
+
+    always = ASK_ABOVE_100 | {"tool-refund-policy": "approval_required"}
+    assert "needs approval anyway" in press(admin, rules, "preview", always)
+    assert "every call of refund still needs approval" in press(admin, rules, "deploy", always)
 
 
 def test_changing_rules_touches_nothing_else_in_the_text(world, gateway, admin):
@@ -195,12 +199,12 @@ def test_rules_are_added_and_removed_with_arguments_from_a_new_listing(world, ga
         gateway.deploy(OWN_ORDER, LARGE, limits=[daily])
     before = yaml.safe_load(live_text(world))
     gateway.shop.define("Top-Up.v2", "Adds credit.", object_of(cents="integer"))
-    rules = press(admin, admin.get(RULES), "list_tools")
+    rules = press(admin, press(admin, admin.get(RULES), "list_tools"), "add_threshold")
 
     added = {"constitution-1-approvers": "sales", "constitution-1-measure": "Top-Up.v2/cents"}
     added |= {"constitution-1-amount": "5", "constitution-1-observe": "on", "tool-Top-Up.v2-policy": "write"}
     page = press(admin, rules, "preview", added | {"constitution-0-remove": "on", "limits-0-remove": "on"})
-    assert "constitution-2-amount" in fields_of(page, "rules")
+    assert "top_Up_v2(cents: A)" in page
     press(admin, page, "deploy")
 
     after = yaml.safe_load(live_text(world))
@@ -225,6 +229,17 @@ def test_a_change_that_somebody_deployed_meanwhile_is_shown_and_kept(world, gate
     assert "Updated process flow" in page
 
 
+def test_limits_that_somebody_removed_meanwhile_stay_removed(world, gateway, admin):
+    source = by_hand(gateway)
+    rules = press(admin, press(admin, admin.get(RULES), "list_tools"), "add_limit")
+    world.deploy(source.partition("limits:")[0])
+
+    refused = press(admin, rules, "deploy", {"limits-1-amount": "9", "limits-1-measure": "notify/"})
+    press(admin, refused, "deploy")
+
+    assert [limit["action"] for limit in yaml.safe_load(live_text(world))["limits"]] == ["notify"]
+
+
 def test_a_limit_starts_a_new_total_only_for_another_measure(world, gateway, admin):
     by_hand(gateway)
     press(admin, admin.get(RULES), "deploy", {"limits-0-amount": "600"})
@@ -235,3 +250,12 @@ def test_a_limit_starts_a_new_total_only_for_another_measure(world, gateway, adm
     [limit] = yaml.safe_load(live_text(world))["limits"]
     assert (limit["id"] == "daily", "sum" in limit, limit["match"]) == (False, False, "exact")
     assert limit["text"] == "At most 600 calls of refund each day."
+
+
+def test_too_many_changed_tools_are_refused_with_the_limit(world, admin):
+    tools = {f"tool{number}": {"policy": "read"} for number in range(31)}
+    world.deploy(tool_server("https://shop.test/mcp", tools))
+
+    page = press(admin, admin.get(RULES), "deploy", {f"tool-{name}-policy": "write" for name in tools})
+
+    assert (page.status, "changes up to 30 at a time" in page) == (400, True)

@@ -17,7 +17,9 @@ def test_rest_warns_for_the_server_the_process_and_its_callers(world):
     world.deploy(CRM)
 
     [(_, of_server)], [(place, of_process)] = warnings(world, SHOP), warnings(world, FLOW)
-    [(_, of_caller)] = warnings(world, process(node("call", "call-process", process="flow", outputs={"a": "answer"}), key="caller"))
+    [(_, of_caller)] = warnings(
+        world, process(node("call", "call-process", process="flow", outputs={"a": "answer"}), key="caller")
+    )
 
     assert "does not cover shop/reserve, shop/notify, shop/refund," in of_server
     assert (place, of_caller) == ("/flow/nodes/2/tools", of_process)

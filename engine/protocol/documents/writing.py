@@ -69,11 +69,14 @@ def _change_mapping(source: str, path: Path, present: Json, before: Json, after:
         was, now = before.get(name), present.get(name)
         if wanted in (was, now):
             continue
-        if now and isinstance(wanted, dict):
+        if now and isinstance(now, dict) and isinstance(wanted, dict):
             source = _change_mapping(source, (*path, name), now, was or {}, wanted)
         elif isinstance(now, list) and _is_nested(now):
             source = _change_list(source, (*path, name), now, was or [], wanted)
-        elif wanted != []:
+        elif isinstance(was, list) and _is_nested(was):  # The later version has dropped the whole list.
+            mine = [item for item in wanted if item not in was]
+            source = editing.put(source, path, name, _written(mine)) if mine else source
+        else:
             source = editing.put(source, path, name, _written(wanted))
     for name in (name for name in before if name not in after and name in present):
         source = _without_lines(source, (*path, name)) or editing.remove(source, path, name)
