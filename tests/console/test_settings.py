@@ -115,7 +115,7 @@ def test_the_default_model_list_offers_only_what_a_gateway_has(world, admin):
     admin.post(f"{PROVIDERS}add/", "save", **gateway(world, models=("some-model", "other-model")), api_key=MODEL_KEY)
     assert offered(admin.get(PROVIDERS)) == ["some-model"]
 
-    assert offered(admin.post(PROVIDERS, "refresh", provider="house")) == ["other-model", "some-model"]
+    assert offered(admin.post(PROVIDERS, "refresh", provider="house")) == ["some-model", "other-model"]
 
     world.model()
     assert {"gpt-6.1-terra", "gemini-3.6-flash"}.intersection(offered(admin.get(PROVIDERS))) == {"gpt-6.1-terra"}
