@@ -80,9 +80,9 @@ def _remembered(request: Request, name: str) -> Listed | None:
 def _connect(request: Request) -> HttpResponse:
     given = forms.cleaned(AddressForm(request.POST))
     name = given["name"] or discovery.name_from(given["url"])
-    _remember(
-        request, name, tool_listing.of_new_server(request.user, request.project_id, name, given["url"], given["token"])
-    )
+    found = tool_listing.of_new_server(request.user, request.project_id, name, given["url"], given["token"])
+    _remember(request, name, found)
+    messages.success(request, "The server has listed its tools. Choose their rules, and deploy.")
     return _go_to(request, reverse("tool-server-rules", args=[name]))
 
 
