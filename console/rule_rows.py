@@ -103,6 +103,8 @@ class ToolRow(Row):
             tool["approvers"] = given["approvers"]
         if given["policy"] != "read":
             tool["idempotency"] = given["idempotency"] or "none"
+        elif tool.get("idempotency") == "none":
+            del tool["idempotency"]
         if not self.written and self.known.summary:
             tool["description"] = self.known.summary
         return tool

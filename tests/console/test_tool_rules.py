@@ -190,6 +190,7 @@ def test_changing_rules_touches_nothing_else_in_the_text(world, gateway, admin):
     assert live_text(world) == source
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("written", ["as YAML", "as JSON"])
 def test_rules_are_added_and_removed_with_arguments_from_a_new_listing(world, gateway, admin, written):
     if written == "as YAML":
@@ -229,6 +230,7 @@ def test_a_change_that_somebody_deployed_meanwhile_is_shown_and_kept(world, gate
     assert "Updated process flow" in page
 
 
+@pytest.mark.thorough
 def test_limits_that_somebody_removed_meanwhile_stay_removed(world, gateway, admin):
     source = by_hand(gateway)
     rules = press(admin, press(admin, admin.get(RULES), "list_tools"), "add_limit")

@@ -7,20 +7,13 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.console.test_browser import follow, press
 from tests.console.visitor import ADMIN, link_for
 from tests.support import mcp_servers
 from tests.support.gateway import Caller
 from tests.support.world import free_port, spawn, wait_until
 
 TOKEN = "a-token-that-is-typed-once"
-
-
-def press(tab, name):
-    tab.get_by_role("button", name=name, exact=True).click()
-
-
-def follow(tab, name):
-    tab.get_by_role("link", name=name).first.click()
 
 
 @pytest.mark.thorough
