@@ -5,7 +5,6 @@ from uuid import UUID
 from django.db.models import Count, Min, QuerySet
 from django.http import HttpResponse
 
-from console import reading
 from console.pages import Request, done
 from engine.gate import delays
 from engine.protocol.exact import Json
@@ -24,7 +23,7 @@ def cards(request: Request, run_id: UUID | None = None) -> Json:
     groups = _delayed(request, run_id).values("topic", "model").annotate(count=Count("id"), next=Min("due_at"))
     shown = list(groups.order_by("topic", "model")[:MOST_SHOWN])
     has_agents = any(each["model"] for each in shown)
-    return {"delayed": shown, "other_models": reading.models_by_provider(Directory()) if has_agents else []}
+    return {"delayed": shown, "other_models": Directory().choices() if has_agents else []}
 
 
 def try_now(request: Request, run_id: UUID | None = None) -> HttpResponse:

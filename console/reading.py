@@ -1,6 +1,5 @@
 """Reads that several pages share. The page has checked the permission."""
 
-from collections.abc import Iterable
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef, QuerySet, Subquery, Sum
@@ -18,7 +17,6 @@ from engine.protocol import exact, redaction
 from engine.protocol.documents.kinds import TOOL_SERVER
 from engine.protocol.errors import NotFound
 from engine.protocol.exact import Json
-from engine.providers.directory import Directory
 from engine.runs.journal import entries
 from engine.runs.models import OPEN_TASK, Call, Child, Incident, Run, Task
 from engine.runs.payloads import Payloads
@@ -72,15 +70,6 @@ def tool_servers(project_id: UUID) -> list[tuple[Version, ToolServer]]:
         library.loaded(id, check_tool_server)
         for id in library.live(project_id, TOOL_SERVER).values_list("id", flat=True)
     ]
-
-
-def models_by_provider(directory: Directory, also: Iterable[str | None] = ()) -> list[tuple[str, list[str]]]:
-    """The models that can be chosen, under the name of the provider that would serve each."""
-    groups: dict[str, list[str]] = {}
-    for model in dict.fromkeys(filter(None, [*also, *directory.allowed_models])):
-        if provider := directory.provider_for(model):
-            groups.setdefault(provider.display_name, []).append(model)
-    return list(groups.items())
 
 
 def connection(row: Connection, served: set[str]) -> Json:

@@ -19,6 +19,7 @@ from engine.apl.tool_servers import ToolServer, check_tool_server
 from engine.db import disk, sealing
 from engine.db.clock import Now
 from engine.db.pool import borrowed_connection
+from engine.definitions import allow_list
 from engine.protocol import config
 from engine.protocol.config import BadSetting
 from engine.protocol.documents.kinds import TOOL_SERVER
@@ -32,7 +33,6 @@ from rulith import folder, starter
 from rulith.launcher import bootstrap
 from rulith.publisher import Publisher
 from workers.agent.options import AgentOptions
-from workers.agent.tool_servers import allows
 
 OK, WARNING, FAILED, SKIPPED = "ok", "warning", "failed", "skipped"
 LOW_DISK_BYTES = 1 << 30
@@ -172,7 +172,9 @@ def _try_provider(provider: Configured, where: str) -> Finding:
         try:
             hooks.client.list_models(provider)
         except Refused:
-            hooks.client.try_model(provider, provider.default_model or "")
+            if not provider.default_model:
+                raise
+            hooks.client.try_model(provider, provider.default_model)
     except Refused as refusal:
         return Finding(FAILED, f"{provider.display_name}: {refusal.message} Correct it {where}.")
     return Finding(OK, f"{provider.display_name} takes its key.")
@@ -180,8 +182,6 @@ def _try_provider(provider: Configured, where: str) -> Finding:
 
 def tool_allow_list() -> Findings:
     options = AgentOptions.from_environment()
-    if starter.is_on_this_folder():
-        options.allowed_tools.append(starter.tool_server_url())
     servers = [server for id in Project.objects.values_list("id", flat=True) for server in _tool_servers(id)]
     faults = [fault for server in servers if (fault := _why_unreachable(server, options))]
     yield from (Finding(FAILED, fault) for fault in dict.fromkeys(faults))
@@ -195,11 +195,8 @@ def _tool_servers(project_id: UUID) -> list[ToolServer]:
 
 
 def _why_unreachable(server: ToolServer, options: AgentOptions) -> str | None:
-    addresses = {server.address, server.oauth.token_url} if server.oauth else {server.address}
-    refs = [f"{server.name}/{tool}" for tool in server.tools]
-    if barred := [ref for ref in refs if not allows(options.allowed_tools, ref, addresses)]:
-        wanted = ",".join([*config.settings.agent.allowed_tools, server.name])
-        return f"Agents may not call {', '.join(barred[:5])}. Set RULITH_AGENT_ALLOWED_TOOLS={wanted} for the workers."
+    if warning := allow_list.warning(allow_list.tools_of_server(server)):
+        return warning
     try:
         if server.transport == STDIO:
             options.mcp_config.program(server.name)

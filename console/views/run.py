@@ -83,6 +83,10 @@ def _run(request: Request, run_id: UUID) -> Run:
     return run
 
 
+def _try_now(request: Request, run_id: UUID) -> HttpResponse:
+    return delays.try_now(request, _run(request, run_id).id)
+
+
 def _add_input(request: Request, run_id: UUID) -> HttpResponse:
     cases.add_input(request.user, request.project_id, run_id, forms.posted_variables(request), None)
     return done(request, "The input is on the board.")
@@ -104,7 +108,7 @@ def _save_test(request: Request, run_id: UUID) -> HttpResponse:
     set_variables=_set_variables,
     answer=_answer,
     add_input=_add_input,
-    try_now=delays.try_now,
+    try_now=_try_now,
 )
 def run_page(request: Request, run_id: UUID) -> HttpResponse:
     run = _run(request, run_id)
@@ -198,7 +202,7 @@ def _question(request: Request, payloads: Payloads, incident: Incident) -> Json:
     question["written"] = earlier_writes.of(request.user, incident)
     question |= reading.write_in_question(request.user, incident)
     if incident.type == WORK_FAILED and incident.job and incident.job.model:
-        question["models"] = reading.models_by_provider(Directory())
+        question["models"] = Directory().choices()
     if request.POST.get("incident") == str(incident.id):
         question["typed"] = request.POST
     return question

@@ -18,7 +18,7 @@ from engine.api.plumbing import BusinessKey, Page, UpdateDependants, actor, json
 from engine.apl.editor_schema import process_schema
 from engine.apl.forms import check_form
 from engine.apl.process import Process
-from engine.definitions import deploy
+from engine.definitions import deploy, redeploy
 from engine.library import Version
 from engine.processes import driver, versions
 from engine.protocol import exact
@@ -166,8 +166,8 @@ def roll_back(
 ) -> SingleDeployment:
     """Deploy an earlier version's source as a new version. 409 if the latest is not `expectedLatest`."""
     with transaction.atomic():
-        version, changed = deploy.roll_back(
-            actor(request), project(request), key, number, body.comment, body.expected_latest
+        version, changed = redeploy.roll_back(
+            actor(request), project(request), PROCESS, key, number, body.comment, body.expected_latest
         )
         return _with_dependants(request, version, changed, update or body.update_dependants)
 

@@ -86,23 +86,21 @@ def check_edit(unit: Unit, call: Call, request: exact.Json) -> exact.Json:
 
 
 def _evidence(unit: Unit, verdict: verdicts.Verdict) -> list[exact.Json]:
-    """Each result that the verdict looked at, as the facts that were made of it."""
+    """Each result that the verdict looked at, as tables of the facts that were made of it."""
     board, found = boards.current(unit), []
     sourced = [fact for fact in board.recipe.program.declarations.values() if fact.party == "source"]
-    for read in sorted((actions.call_with(unit, origin) for origin in verdict.reads), key=lambda call: call.number)[
-        -MAX_EVIDENCE:
-    ]:
-        facts: exact.Json = {}
+    reads = sorted((actions.call_with(unit, origin) for origin in verdict.reads), key=lambda call: call.number)
+    for read in reads[-MAX_EVIDENCE:]:
+        tables = []
         for fact in sourced:
             rows = [row for row, origin in board.facts[fact.name].rows.items() if origin == str(read.id)]
-            for place, row in enumerate(rows[:MAX_EVIDENCE], 1):
-                label = fact.name if len(rows) == 1 else f"{fact.name}.{place}"
-                facts |= {f"{label}.{field}": plain(value) for field, value in fact.named(row).items()}
-            facts |= {fact.name: f"and {len(rows) - MAX_EVIDENCE} more"} if len(rows) > MAX_EVIDENCE else {}
+            shown = [[plain(value) for value in fact.named(row).values()] for row in rows[:MAX_EVIDENCE]]
+            if rows:
+                tables.append(
+                    {"name": fact.name, "fields": list(fact.fields), "rows": shown, "more": len(rows) - len(shown)}
+                )
         arguments = actions.board_call(unit, read).arguments
-        found.append(
-            {"tool": read.activity, "at": read.started_at, "arguments": arguments, "result": facts or "Nothing."}
-        )
+        found.append({"tool": read.activity, "at": read.started_at, "arguments": arguments, "facts": tables})
     return found
 
 

@@ -20,8 +20,7 @@ from engine.protocol import config, exact
 from engine.protocol.documents.checking import Checker, Surroundings, load
 from engine.protocol.documents.kinds import AGENT, PROCESS, TOOL_SERVER
 from engine.protocol.documents.problems import has_errors
-from engine.protocol.errors import Conflict, InvalidDocument, InvalidRequest, NotFound, Refused
-from engine.protocol.wire import MAX_NOTE
+from engine.protocol.errors import InvalidDocument, Refused
 from engine.providers.directory import Directory
 
 
@@ -52,7 +51,9 @@ def _check(project_id: UUID, document: documents.Document) -> dict[str, dict[str
 def _check_against_pins(project_id: UUID, document: documents.Document) -> None:
     assert document.tree is not None
     rules, schemas = load(document.source, governed.check_governed), {}
-    for tool in [name for name, each in rules.server.tools.items() if each.title or name in rules.wanted]:
+    for tool in [
+        name for name, each in rules.server.tools.items() if each.title or each.editable or name in rules.wanted
+    ]:
         binding = bindings.bind_as_declared(tool, rules.server, "", 0)
         if pinned := pins.pinned(project_id, tool_servers.gated(binding)):
             schemas[tool] = pinned["inputSchema"]
@@ -71,7 +72,9 @@ def validate(actor: Principal, project_id: UUID, source: str | bytes) -> documen
 def require_valid(document: documents.Document, *, strict: bool = False) -> list[exact.Json]:
     """Returns its warnings."""
     issues = [problem.to_wire() for problem in document.problems]
-    if blocking := [problem for problem in document.problems if strict or problem.severity == "ERROR"]:
+    # Workers on other hosts have allow-lists of their own, so that warning may be wrong, and refuses nothing.
+    certain = [problem for problem in document.problems if problem.code != allow_list.CODE]
+    if blocking := [problem for problem in certain if strict or problem.severity == "ERROR"]:
         first, more = blocking[0], f" ({len(blocking) - 1} more problems.)" if len(blocking) > 1 else ""
         raise InvalidDocument(f"Line {first.line}: {first.cause} {first.remedy}{more}", issues=issues)
     return issues
@@ -128,21 +131,3 @@ def follow_up(actor: Principal, project_id: UUID, deployed: list[Version], *, up
 
 def _lock(project_id: UUID) -> None:
     Project.objects.select_for_update(no_key=True).get(id=project_id)  # Versions are numbered without gaps.
-
-
-def roll_back(
-    actor: Principal, project_id: UUID, key: str, number: int, comment: str, expected_latest: int | None
-) -> tuple[Version, bool]:
-    """Deploy an earlier source again. It is checked, and bound to what is live, like any other."""
-    authorize(actor, May.DEPLOY, project_id)
-    if not 0 < len(comment := exact.printable(comment.strip())) <= MAX_NOTE:
-        raise InvalidRequest(f"Say why you roll back, in a comment of up to {MAX_NOTE} characters.")
-    with transaction.atomic():
-        _lock(project_id)
-        latest = Version.objects.get(id=library.live_id(project_id, PROCESS, key)).version
-        if expected_latest not in (None, latest):
-            raise Conflict(f"'{key}' is at version {latest} now, not {expected_latest}. Look at that one first.")
-        if not 1 <= number <= latest:
-            raise NotFound(f"'{key}' has versions 1 to {latest}.")
-        source = library.every(project_id, PROCESS, key).get(version=number).source
-        return deploy(actor, project_id, source, note=f"Rolled back to version {number}: {comment}")

@@ -87,7 +87,7 @@ PAGES = {
         settings/members/ invite""",
     READERS: """overview/, instances/, instances/*/, cases/, cases/*/, cases/*/facts/*/*/, operations/, processes/,
         processes/*/, agents/, agents/*/, tool-servers/, tool-servers/*/, instances/*/receipt/, insight/,
-        runs/, sessions/, sessions/*/""",
+        runs/, sessions/, sessions/*/, capabilities/, capabilities/*/, forms/, forms/*/""",
     f"{READERS} reviewer": "files/*/",
     OPERATORS: """instances/ cancel_all, cases/ cancel_all, operations/ retry_all, processes/*/ start, agents/*/ open,
         instances/*/ suspend, instances/*/ resume, instances/*/ cancel, instances/*/ set_variables, instances/*/ answer,
@@ -101,8 +101,14 @@ PAGES = {
     ),
     REVIEWERS: "inbox/, inbox/*/, inbox/*/ finish, inbox/*/ peek, inbox/*/ claim, inbox/*/ release",
     MAINTAINERS: """designer/, designer/ write, designer/ delete_test, insight/ propose,
-        processes/*/ roll_back, settings/credentials/,
+        tool-servers/_add/, tool-servers/_add/ connect, tool-servers/*/rules/, tool-servers/*/rules/ list_tools,
+        tool-servers/*/rules/ preview, tool-servers/*/rules/ backtest, tool-servers/*/rules/ deploy,
+        tool-servers/*/rules/ add_threshold, tool-servers/*/rules/ add_limit, settings/credentials/,
         settings/credentials/ save, settings/credentials/ delete, """
+    + "".join(
+        f"{page}/*/ roll_back, {page}/*/ update, "
+        for page in ("processes", "agents", "capabilities", "tool-servers", "forms")
+    )
     + ", ".join(f"designer/{page}/ {action}" for page in ("new", "*") for action in ["", *EDITING]),
     "owner": """settings/members/, settings/members/ grant, settings/members/ remove, settings/audit/,
         agents/*/ set_limit, agents/*/ issue, agents/*/ reissue, agents/*/ revoke, agents/*/ bind,
@@ -164,13 +170,15 @@ def scene(world):
     run.set(note=PRIVATE)
     case = Example(world, "refunds").open()
     world.deploy(process(human(), name=PRIVATE))
+    world.form({"id": "note", "type": "string"})
+    documents = {"capabilities": "refunds@1", "forms": "details"}
     other = world.api.post("/projects", {"name": "Other"})["id"]
     world.api.put(f"/projects/{other}/members", {"group": "strangers", "roles": ["OWNER"], "taskGroups": ["finance"]})
     for role in ("viewer", "reviewer", "operator", "maintainer", "owner"):
         world.api.put("/members", {"group": f"{role}s", "roles": [role.upper()], "taskGroups": ["finance"]})
     ids = {"instances": run.id, "tasks": run.tasks[0]["id"], "jobs": run.job["jobId"], "cases": case.id}
     ids |= {"inbox": ids["tasks"], "runs": run.id, "calls": run.steps[0]["id"], "processes": "flow"}
-    return other, ids | {"agents": "refund-clerk", "sessions": run.id, "servers": "shop"}
+    return other, ids | {"agents": "refund-clerk", "sessions": run.id, "servers": "shop"} | documents
 
 
 @pytest.fixture(params=[3, pytest.param(1, marks=pytest.mark.thorough)])

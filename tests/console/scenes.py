@@ -65,9 +65,19 @@ def crowded(world):
     server.answers["get_order"] = lambda received: text_result(MARKUP + "0123456789abcdef" * 4096)
     server.drop_next("notify")
     world.deploy(
-        process(agent(tools=SHOP_REFS, prompt="Tell.", description="Tell the customer"), key="tell", name="Tell")
+        process(
+            agent(model="gpt-5.5", tools=SHOP_REFS, prompt="Tell.", description="Tell the customer"),
+            key="tell",
+            name="Tell",
+        )
     )
-    looping = agent(tools=SHOP_REFS, description="Decide on the refund", loop={"max_iterations": 3}, on_error="check")
+    looping = agent(
+        model="gpt-5.5",
+        tools=SHOP_REFS,
+        description="Decide on the refund",
+        loop={"max_iterations": 3},
+        on_error="check",
+    )
     check = human(
         "check", description="Check the outcome", outcomes={"fine": {"next": "done"}, "again": {"next": "agent"}}
     )

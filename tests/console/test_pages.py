@@ -11,7 +11,7 @@ from tests.console.visitor import ADMIN, Visitor, link_for
 from tests.support import documents
 
 OPERATING = ["/overview/", "/instances/", "/cases/", "/sessions/", "/operations/"]
-OPERATING += ["/processes/", "/agents/", "/tool-servers/"]
+OPERATING += ["/processes/", "/agents/", "/capabilities/", "/tool-servers/", "/forms/"]
 SETTINGS = ["/settings/providers/", "/settings/prices/", "/settings/credentials/", "/settings/governance/"]
 SETTINGS += ["/settings/members/", "/settings/tokens/", "/settings/audit/"]
 SECTIONS = ["/inbox/", *OPERATING, "/designer/", "/insight/", *SETTINGS]

@@ -65,7 +65,7 @@ def test_an_opened_outcome_follows_the_case_and_its_approval_reads_as_a_sentence
     shop.work()
     card = reviewer.get(task_path(case))
     assert card.text.count("Refund 149.00 EUR for order B-2") == 2
-    assert all(words in card for words in ("What read_order showed", "order.delivered")), card
+    assert all(words in card for words in ("What read_order showed", "Name Price Qty B-2 lamp 149.00")), card
     visit(tab, world, ADMIN, f"/cases/{case.id}/")
     expect(tab.locator("#state")).to_contain_text("Finance approves once an order's refunds")
     outcome = tab.locator("details[data-name=refunded]")

@@ -99,7 +99,7 @@ def test_a_case_is_opened_approved_by_keyboard_and_explained(world, tab):
     shown = inbox.get_by_role("region", name="Task", exact=True).inner_text()
     assert all(
         words in shown
-        for words in ["149.00", "Finance approves once", "order.delivered", 'confirms it:\n\nbroken(item: "lamp"']
+        for words in ["149.00", "Finance approves once", "Delivered", 'confirms it:\n\nbroken(item: "lamp"']
     ), shown
     inbox.keyboard.press("a")
     inbox.keyboard.press("Enter")

@@ -102,6 +102,7 @@ def test_a_dependant_that_no_longer_fits_refuses_the_whole_deploy_unless_it_is_m
     def server(tool):
         return tool_server("http://127.0.0.1:1/mcp", {tool: {"policy": "read"}})
 
+    world.setenv("RULITH_AGENT_ALLOWED_TOOLS", "shop")
     world.deploy(server("find"))
     world.deploy(process(agent(tools=["shop/find"])))
     world.deploy(calling("flow", "parent"))

@@ -38,3 +38,11 @@ def test_an_unchanged_deploy_and_the_pages_go_by_the_list_as_it_is_now(world, cl
         assert (code, said.count(line)) == (0, 2 * is_said)
         assert [line in admin.get(path) for path in ("/tool-servers/shop/", "/processes/flow/")] == [is_said] * 2
         assert ("not in the allow-list" in admin.get("/tool-servers/")) == is_said
+
+
+def test_a_strict_deploy_is_not_refused_for_it_since_remote_workers_have_lists_of_their_own(world):
+    (world.folder / "shop.yaml").write_text(tool_server("https://shop.example/mcp"))
+
+    deployed = world.rulith("deploy", "--strict", "shop.yaml")
+
+    assert (deployed.returncode, "RULITH_AGENT_ALLOWED_TOOLS=shop" in deployed.stdout + deployed.stderr) == (0, True)

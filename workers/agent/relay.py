@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 from engine.protocol.actions import ActionResult
+from engine.protocol.allowed_tools import is_allowed
 from engine.protocol.exact import Json
 from engine.protocol.relays import MAX_RESULT_BYTES, Listing, RelayRequest
 from engine.protocol.wire import NOT_SENT, CallState, Completion, Failure, Policy, Report, ToolBinding
 from workers import failures, faults, sending
 from workers.agent.faults import AttemptFault, Unavailable
 from workers.agent.options import AgentOptions
-from workers.agent.tool_servers import ToolServers, is_allowed
+from workers.agent.tool_servers import ToolServers
 from workers.held import Held
 from workers.mcp.client import ErrorResult
 from workers.mcp.results import ToolResult

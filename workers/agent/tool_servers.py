@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from urllib.parse import urlsplit
 
 from engine.protocol import config, exact
+from engine.protocol.allowed_tools import is_allowed
 from engine.protocol.config import BadSetting
 from engine.protocol.errors import NotFound
 from engine.protocol.exact import Json
@@ -88,16 +89,6 @@ class ToolServers:
 
 
 _shared_client = lru_cache(maxsize=256)(McpClient)  # So that one listing can serve several Jobs.
-
-
-def is_allowed(binding: ToolBinding, allowed: list[str]) -> bool:
-    # An operator who lists addresses has allowed only those, so the token's address must be among them too.
-    return allows(allowed, binding.ref, {binding.url, binding.oauth.token_url} if binding.oauth else {binding.url})
-
-
-def allows(allowed: list[str], ref: str, addresses: set[str]) -> bool:
-    """The list may name a server, one of its tools, or its addresses."""
-    return ref.partition("/")[0] in allowed or ref in allowed or addresses.issubset(allowed)
 
 
 def resolve(binding: ToolBinding, options: AgentOptions, secret_of: Callable[[str], str]) -> Endpoint | Program:
