@@ -5,6 +5,7 @@ from collections import Counter
 from django.db.models import Count
 
 from console.drawing import draw
+from console.workbench.words import type_name
 from engine.apl.process import Process
 from engine.apl.transition import FORKED
 from engine.protocol.exact import Json
@@ -22,8 +23,8 @@ _ICONS |= {"source": "tool-servers", "fact": "audit", "action": "write", "clause
 _ICONS |= dict.fromkeys(["timer", "message-catch", "signal", "event-gateway"], "waiting")
 
 
-def canvas(process: Process, run: Run | None = None) -> Json | None:
-    drawing = draw(process)
+def canvas(process: Process, run: Run | None = None, *, editable: bool = False) -> Json | None:
+    drawing = draw(process, editable=editable)
     if drawing is None:
         return None
     taken, tokens, stuck, children = Counter[tuple[str, str]](), Counter[str](), set(), {}
@@ -43,6 +44,7 @@ def canvas(process: Process, run: Run | None = None) -> Json | None:
     boxes = [
         {
             "box": box,
+            "type": type_name(box.node.type) if editable else box.node.type,
             "icon": _ICONS.get(box.node.type, "fork"),
             "state": "stuck"
             if id in stuck
@@ -61,6 +63,7 @@ def canvas(process: Process, run: Run | None = None) -> Json | None:
     ]
     return {
         "drawing": drawing,
+        "editable": editable,
         "boxes": boxes,
         "flows": [(flow, taken[flow.source, flow.target]) for flow in drawing.flows],
     }

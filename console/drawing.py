@@ -1,12 +1,15 @@
 """A process as boxes, labels and curves. `layout` says where they go, and a template makes the SVG."""
 
+import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
+from unicodedata import east_asian_width
 
 from console import layout
 from console.layout import Link, Point, Size
+from engine.apl.flow_edits import flow_name
 from engine.apl.nodes.base import Node
 from engine.apl.nodes.flow import Condition
 from engine.apl.nodes.forks import Inclusive
@@ -16,26 +19,48 @@ from engine.protocol.documents.problems import Path
 
 MAX_NODES, MAX_FLOWS = 250, 600  # Nobody could read more, and laying it out takes seconds.
 LONGEST_FLOW = 6  # In ranks. A longer one is a labelled stub, which is both clearer and far cheaper.
-NODE, STUB = Size(168, 54), Size(168, 22)
-LETTER_WIDTH, LABEL_HEIGHT = 6.2, 16
+NODE_WIDTH, NODE_TEXT_WIDTH, LABEL_WIDTH = 168, 124, 170
+LINE_HEIGHT, LABEL_PADDING = 15, 3
+MAX_LINES = 20  # Several sentences. The rest of a longer description is left to the node's tooltip.
+SMALL_TYPE = 0.88  # The size of a flow's label, against that of a node's.
 
 
 @dataclass(frozen=True)
 class Box:
     node: Node
+    lines: list[str]
     x: float
     y: float
-    is_stub: bool = False
+    size: Size
+    is_stub: bool
+
+    @property
+    def middle(self) -> float:
+        return self.size.height / 2
+
+
+@dataclass(frozen=True)
+class Label:
+    """One way from a node to another. A condition can have several to the same node, which share a curve."""
+
+    name: str  # For choosing it in the Designer.
+    lines: list[str]
+    x: float
+    y: float
+    size: Size
+
+    @property
+    def middle(self) -> float:
+        return self.size.width / 2
 
 
 @dataclass(frozen=True)
 class Flow:
     source: str
     target: str
-    label: str
     is_boundary: bool
     path: str
-    label_at: Point
+    labels: list[Label]
 
 
 @dataclass(frozen=True)
@@ -58,6 +83,56 @@ def _label(node: Node, path: Path) -> str:
     return name[3:].replace("_", " ") if name.startswith("on_") else ""
 
 
+def _width(text: str) -> float:
+    """In pixels. The font is the reader's, so this errs on the wide side."""
+
+    def of(letter: str) -> float:
+        if east_asian_width(letter) in "WF" or letter in "mwMW@%":
+            return 12.5
+        return 4.2 if letter in " iljtfr.,:;'!|()" else 9 if letter.isupper() or letter in "<>=&+" else 7.6
+
+    return sum(map(of, text))
+
+
+def _wrapped(text: str, width: float) -> list[str]:
+    """It breaks after a space, a hyphen or an underscore, and inside a word only if that is too long for a line."""
+    lines = [""]
+    for word in re.findall(r"[^ _-]*[ _-]?", " ".join(text[:2000].split())):
+        for piece in word if _width(word.rstrip()) > width else [word]:
+            if _width((lines[-1] + piece).rstrip()) > width:
+                lines.append("")
+            lines[-1] += piece
+    lines = [line.strip() for line in lines]
+    return lines if len(lines) <= MAX_LINES else [*lines[: MAX_LINES - 1], "…"]
+
+
+def _unplaced_box(node: Node, *, is_stub: bool = False) -> Box:
+    lines = _wrapped(f"go to {node.id}" if is_stub else node.label, NODE_TEXT_WIDTH)
+    padding = 7 if is_stub else 39  # A node also has a line for its type.
+    return Box(node, lines, 0, 0, Size(NODE_WIDTH, padding + LINE_HEIGHT * len(lines)), is_stub)
+
+
+def _unplaced_labels(node: Node, ways: list[Path], editable: bool) -> list[Label]:
+    """Where the flows can be edited, each way has a label to choose it by, if only a plus sign."""
+    texts = {flow_name(node.id, path): _label(node, path) or ("+" if editable else "") for path in ways}
+    labels = []
+    for name, text in texts.items():
+        if not text:
+            continue
+        lines = _wrapped(text, LABEL_WIDTH)
+        width = round(max(map(_width, lines)) * SMALL_TYPE) + 4 * LABEL_PADDING
+        labels.append(Label(name, lines, 0, 0, Size(width, LINE_HEIGHT * len(lines) + 2 * LABEL_PADDING)))
+    return labels
+
+
+def _stacked(labels: list[Label], centre: float, top: float) -> list[Label]:
+    placed = []
+    for label in labels:
+        placed.append(replace(label, x=centre - label.middle, y=top))
+        top += label.size.height
+    return placed
+
+
 def _ranks(process: Process, flows: list[tuple[str, str]]) -> dict[str, int]:
     before: dict[str, list[str]] = {name: [] for name in process.nodes}
     for source, target in flows:
@@ -69,41 +144,40 @@ def _ranks(process: Process, flows: list[tuple[str, str]]) -> dict[str, int]:
     return dict.fromkeys(before, 0) | ranks
 
 
-def draw(process: Process) -> Drawing | None:
+def draw(process: Process, *, editable: bool = False) -> Drawing | None:
     """None for a process that is too large to draw."""
-    exits: dict[tuple[str, str], list[tuple[str, bool]]] = {}
+    exits: dict[tuple[str, str], list[Path]] = {}
     for node in process.nodes.values():
         for path, target in node.exits():
             if target in process.nodes:
-                is_boundary = str(path[0]).startswith(("on_", "loop"))
-                exits.setdefault((node.id, target), []).append((_label(node, path), is_boundary))
+                exits.setdefault((node.id, target), []).append(path)
     if len(process.nodes) > MAX_NODES or len(exits) > MAX_FLOWS:
         return None
 
-    shown = [(node, NODE) for node in process.nodes.values()]
+    boxes = [_unplaced_box(node) for node in process.nodes.values()]
     places, ranks = {name: at for at, name in enumerate(process.nodes)}, _ranks(process, list(exits))
     links, labels = [], []
     for (source, target), ways in exits.items():
-        text = ", ".join(dict.fromkeys(label for label, _ in ways if label))
-        labels.append(text if len(text) <= 26 else f"{text[:25]}…")
-        # The line runs through the middle of this room, and the label stands on it.
-        room = Size(round(len(labels[-1]) * LETTER_WIDTH), 1.5 * LABEL_HEIGHT) if text else Size(0, 0)
-        is_boundary = all(boundary for _, boundary in ways)
+        labels.append(_unplaced_labels(process.nodes[source], ways, editable))
+        sizes = [label.size for label in labels[-1]]
+        room = Size(max((size.width for size in sizes), default=0), sum(size.height for size in sizes))
+        is_boundary = all(str(path[0]).startswith(("on_", "loop")) for path in ways)
         if abs(ranks[target] - ranks[source]) > LONGEST_FLOW:
-            links.append(Link(places[source], len(shown), room, is_boundary))
-            shown.append((process.nodes[target], STUB))
+            links.append(Link(places[source], len(boxes), room, is_boundary))
+            boxes.append(_unplaced_box(process.nodes[target], is_stub=True))
         else:
             links.append(Link(places[source], places[target], room, is_boundary))
 
-    placed = layout.lay_out(tuple(size for _, size in shown), tuple(links))
+    placed = layout.lay_out(tuple(box.size for box in boxes), tuple(links))
     if placed is None:
         return None
-    boxes = [Box(node, *corner, size == STUB) for (node, size), corner in zip(shown, placed.corners, strict=True)]
+    boxes = [replace(box, x=x, y=y) for box, (x, y) in zip(boxes, placed.corners, strict=True)]
     flows = []
-    for (source, target), link, label, route in zip(exits, links, labels, placed.routes, strict=True):
+    for (source, target), link, own, route in zip(exits, links, labels, placed.routes, strict=True):
         curve = _arch(*route.points) if source == target else _curve(route.points)
-        label_at = Point(route.label_at.x, route.label_at.y - LABEL_HEIGHT / 2)
-        flows.append(Flow(source, target, label, link.is_exception, curve, label_at))
+        # Labels stand on an arch, and any other curve runs through their middle.
+        top = route.label_at.y - (link.label.height if source == target else link.label.height / 2)
+        flows.append(Flow(source, target, link.is_exception, curve, _stacked(own, route.label_at.x, top)))
     return Drawing(*placed.size, boxes, flows)
 
 

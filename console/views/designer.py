@@ -1,4 +1,4 @@
-"""The Designer: drafts, and an editor beside the live graph."""
+"""The Designer: the list of drafts, and the editor."""
 
 from functools import partial
 from uuid import UUID
@@ -8,21 +8,23 @@ from django.http import HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 from django.urls import reverse
 
-from console import diffs, forms, outline
-from console.canvas import canvas
-from console.node_form import NodeForm
+from console import forms
 from console.pages import Request, done, page, show
 from console.paging import paged
+from console.workbench import form, parts, words
+from console.workbench.edits import Edit
 from engine import library
 from engine.access.permissions import May, allowed
 from engine.analysis import backtests, saved_tests, waiting
-from engine.apl import palette
-from engine.definitions import authoring, deploy, drafts
+from engine.apl.forms import FORM_KEY
+from engine.apl.process import check_process
+from engine.definitions import authoring, blanks, deploy, documents, drafts
 from engine.library import Draft, Version
 from engine.processes import driver
 from engine.protocol import exact
-from engine.protocol.documents.kinds import AGENT, CAPABILITY, PROCESS
-from engine.protocol.errors import InvalidRequest, NotFound, Refused
+from engine.protocol.documents.kinds import AGENT, PROCESS
+from engine.protocol.documents.shapes import Misshapen
+from engine.protocol.errors import Conflict, InvalidRequest, NotFound, Refused
 from engine.runs.models import Call, Job, Run
 from engine.runs.payloads import Payloads
 
@@ -31,12 +33,32 @@ def _source(request: Request) -> str:
     return drafts.clean(request.POST.get("source", ""))
 
 
+def _form_key(request: Request) -> str:
+    """Empty unless the document is a form, whose key is typed beside its text."""
+    if "form_key" not in request.POST:
+        return ""
+    try:
+        return FORM_KEY.check(request.POST["form_key"].strip())
+    except Misshapen:
+        raise InvalidRequest("Give the form a key of up to 128 letters, digits, _ and -.") from None
+
+
+def _kind(request: Request) -> str:
+    if (kind := request.GET.get("kind", PROCESS)) not in documents.CHECKS:
+        raise NotFound(f"The kinds of document are: {', '.join(documents.CHECKS)}.")
+    return kind
+
+
 def _base(request: Request, draft_id: UUID | None) -> Version | None:
+    """The version that the text began from. The page sends it back, since another may be live by now."""
     if draft_id:
         return drafts.get(request.user, request.project_id, draft_id).base
-    if "from" not in request.GET:
+    version_id = request.POST.get("base") or request.GET.get("from")
+    if version_id is None and "key" in request.GET:
+        version_id = str(library.live_id(request.project_id, _kind(request), exact.printable(request.GET["key"])))
+    if version_id is None:
         return None
-    base = Version.objects.filter(project=request.project_id, id=forms.as_id(request.GET["from"], "version")).first()
+    base = Version.objects.filter(project=request.project_id, id=forms.as_id(version_id, "version")).first()
     if base is None:
         raise NotFound("This project has no such version.")
     return base
@@ -51,7 +73,7 @@ def _write(request: Request, draft_id: UUID | None = None) -> HttpResponse:
 def _discard(request: Request, draft_id: UUID | None = None) -> HttpResponse:
     if draft_id is None:
         raise InvalidRequest("This names no draft. Reload the page, and try again.")
-    drafts.reject(request.user, request.project_id, draft_id)
+    drafts.reject(request.user, request.project_id, draft_id, forms.posted_number(request, "revision") or 0)
     return done(request, "The draft is discarded.", reverse("designer"))
 
 
@@ -64,7 +86,7 @@ def _delete_test(request: Request) -> HttpResponse:
 def designer(request: Request) -> HttpResponse:
     listed = drafts.of(request.user, request.project_id).filter(state__in=drafts.OPEN).defer("source")
     tests = paged(request, saved_tests.of(request.project_id).defer("source"), 50, "tests")
-    return show(request, "designer", listed=listed, tests=tests)
+    return show(request, "designer", listed=listed, tests=tests, no_authoring=authoring.why_unavailable())
 
 
 @page(May.DEPLOY)
@@ -75,131 +97,133 @@ def saved_test(request: Request, test_id: UUID) -> HttpResponse:
     )
 
 
-def _saved(request: Request, draft_id: UUID | None) -> Draft:
-    if draft_id is None or request.POST["do"] == "copy":
-        return drafts.create(request.user, request.project_id, _source(request), _base(request, draft_id))
-    return drafts.save(
-        request.user, request.project_id, draft_id, forms.posted_number(request, "revision") or 0, _source(request)
-    )
+def _saved(request: Request, draft_id: UUID | None, source: str, *, copy: bool = False) -> Draft:
+    if draft_id is None or copy:
+        base = _base(request, draft_id)
+        return drafts.create(request.user, request.project_id, source, base, title=_form_key(request))
+    revision = forms.posted_number(request, "revision") or 0
+    return drafts.save(request.user, request.project_id, draft_id, revision, source, _form_key(request))
 
 
-def _save(request: Request, draft_id: UUID | None = None) -> HttpResponse:
-    return done(request, "The draft is saved.", reverse("draft", args=[_saved(request, draft_id).id]))
+def _save(request: Request, draft_id: UUID | None = None, *, copy: bool = False) -> HttpResponse:
+    draft = _saved(request, draft_id, _source(request), copy=copy)
+    return done(request, "The draft is saved.", reverse("draft", args=[draft.id]))
+
+
+def _deploy(request: Request, draft_id: UUID | None = None, *, start: bool = False) -> HttpResponse:
+    """The draft is saved first, and stays saved if the rest is refused."""
+    draft = _saved(request, draft_id, _source(request))
+    try:
+        return _adopt(request, draft, start)
+    except Refused as refusal:
+        request.refusal = refusal
+        return _editor(request, draft.id, revision=draft.revision)
 
 
 @transaction.atomic
-def _deploy(request: Request, draft_id: UUID | None = None, *, start: bool = False) -> HttpResponse:
-    draft, replacing = _saved(request, draft_id), forms.posted_number(request, "replacing")
+def _adopt(request: Request, draft: Draft, start: bool) -> HttpResponse:
+    replacing, unticked = forms.posted_number(request, "replacing"), parts.unticked_dependants(request)
     version = drafts.adopt(request.user, request.project_id, draft.id, draft.revision, replacing)
-    update = "update_dependants" in request.POST
-    left_behind = deploy.follow_up(request.user, request.project_id, [version], update=update).summary
-    if start and version.kind == PROCESS:
-        run = driver.start(request.user, request.project_id, version.key, forms.posted_variables(request))
-        address = (
-            reverse("instance", args=[run.id])
-            if allowed(request.user, May.VIEW, request.project_id)
-            else reverse("designer")
-        )
-        return done(request, " ".join([f"Deployed version {version.version}, and started it.", *left_behind]), address)
+    summary = deploy.follow_up(request.user, request.project_id, [version], update=True, except_for=unticked).summary
+    confirmation = f"Deployed {version.key}, version {version.version}."
     address = reverse(version.kind, args=[version.key]) if version.kind in (PROCESS, AGENT) else reverse("designer")
-    return done(request, " ".join([f"Deployed {version.key}, version {version.version}.", *left_behind]), address)
+    if start and version.kind == PROCESS:
+        declared = parts.start_form(request, library.loaded(version.id, check_process)[1])
+        variables = declared.variables() if declared and "variables" not in request.POST else None
+        run = driver.start(request.user, request.project_id, version.key, variables or forms.posted_variables(request))
+        confirmation = f"Deployed version {version.version}, and started it."
+        may_view = allowed(request.user, May.VIEW, request.project_id)
+        address = reverse("instance", args=[run.id]) if may_view else reverse("designer")
+    return done(request, " ".join([confirmation, *summary]), address)
 
 
 def _backtest(request: Request, draft_id: UUID | None = None) -> HttpResponse:
-    return _editor(request, draft_id, backtest=backtests.run(request.user, request.project_id, _source(request), 30))
+    draft, backtest = _saved(request, draft_id, _source(request)), None
+    try:
+        backtest = backtests.run(request.user, request.project_id, draft.source, 30)
+    except Refused as refusal:
+        request.refusal = refusal
+    return _editor(request, draft.id, revision=draft.revision, backtest=backtest)
 
 
-def _seen(request: Request, source: str, node: str = "") -> exact.Json:
-    """What the parts beside the editor show of this text."""
-    document = deploy.validate(request.user, request.project_id, source)
-    definition, live = document.definition, None
-    if definition:
-        live = library.every(request.project_id, document.kind, document.key).first()
-    drawn = (
-        definition
-        if document.kind == PROCESS
-        else outline.as_process(definition.recipe)
-        if definition and document.kind == CAPABILITY
-        else None
-    )
-    return {
-        "kind": document.kind,
-        "problems": document.problems,
-        "canvas": canvas(drawn) if drawn else None,
-        "no_canvas": "" if drawn else "A process or a Capability is drawn here, once its text can be read.",
-        "selected": {"id": node},
-        "selectable": True,
-        "live": live,
-        "diff": diffs.between(live.source, source) if live else None,
-        "same": "The text is the same as the live version's.",
-    }
+def _autosave(request: Request, draft_id: UUID | None, source: str) -> exact.Json:
+    """Where somebody else has changed or closed the draft, the text goes on in a new one, and both are kept."""
+    notice = ""
+    try:
+        draft = _saved(request, draft_id, source)
+    except Conflict:
+        assert draft_id is not None
+        theirs = drafts.get(request.user, request.project_id, draft_id)
+        deed = "changed" if theirs.state in drafts.OPEN else theirs.state.lower()
+        notice = f"{theirs.changed_by} has {deed} that draft, so your text is saved as a new one."
+        draft = _saved(request, draft_id, source, copy=True)
+    return {"address": reverse("draft", args=[draft.id]), "revision": draft.revision, "notice": notice}
 
 
 def _edit(request: Request, draft_id: UUID | None = None) -> HttpResponse:
-    """For designer.js: check the text, after inserting a node or applying a node's form. Nothing is stored."""
+    """For designer.js: make a change from the form or the canvas, save the text, and answer with the page's parts."""
     _base(request, draft_id)  # Refuses a draft that is gone.
-    source, node, form, refusal = _source(request), request.POST.get("node", ""), None, ""
+    edit = Edit(request.POST.get("source", ""), request.POST.get("node", ""), authoring.available(request.project_id))
+    saved = None
     try:
-        known = authoring.available(request.project_id) if node or "insert" in request.POST else {}
-        if "insert" in request.POST:
-            source, node = palette.insert(source, request.POST["insert"], node, authoring.palette_names(known))
-        elif "apply" in request.POST:
-            source, node = NodeForm(source, node, known).apply(request.POST)
-        form = NodeForm(source, node, known) if node else None
-        fields = form.fields() if form else []
-    except Refused as fault:
-        form, fields, refusal = None, [], fault.message
-    seen: exact.Json = _seen(request, source, node) | {"form": form, "fields": fields}
-    parts = {name: render_to_string(f"console/{template}.html", seen, request) for name, template in _PARTS.items()}
-    marks = [
-        {"row": each.line - 1, "text": f"{each.cause} {each.remedy}", "type": each.severity.lower()}
-        for each in seen["problems"]
-    ]
-    return JsonResponse(
-        {
-            "source": source,
-            "node": node,
-            "refusal": refusal,
-            "marks": marks,
-            "drawn": bool(seen["canvas"]),
-            "parts": parts,
-        }
-    )
+        edit.source = sent = _source(request)
+        edit.make(request.POST)
+        if "unsaved" in request.POST or edit.source != sent:
+            saved = _autosave(request, draft_id, edit.source)
+    except InvalidRequest as refusal:
+        edit.refusal = f"The draft is not saved. {refusal.message}"
+    shown = edit.next_form(request.POST)
+    seen = parts.of(request, edit.source, request.POST.get("form_key", ""), edit.chosen) | {"form": shown}
+    rendered = {id: render_to_string(f"console/{name}.html", seen, request) for id, name in parts.TEMPLATES.items()}
+    answer = {"source": edit.source, "node": edit.chosen, "refusal": edit.refusal, "faults": list(edit.faults)}
+    answer |= {"saved": saved, "key": seen["key"], "marks": seen["marks"], "parts": rendered}
+    return JsonResponse(answer)
 
 
-_PARTS = {
-    "graph": "parts/graph",
-    "problems": "designer/problems",
-    "changes": "designer/changes",
-    "node": "designer/node",
-}
+def _what_the_model_did(draft: Draft | None) -> exact.Json:
+    run = Run.objects.filter(id=draft.run_id).first() if draft and draft.run_id else None
+    if run is None:
+        return {}
+    failed = Job.objects.filter(run=run, error__isnull=False).exclude(state="COMPLETED").last()
+    return {
+        "run": run,
+        "waits": waiting.waits(run),
+        "failure": Payloads(run).open(failed.error) if failed else None,
+        "turns": list(Call.objects.filter(run=run, state="COMPLETED").values_list("model", flat=True)),
+    }
 
 
 def _editor(request: Request, draft_id: UUID | None, **more: object) -> HttpResponse:
     draft, base = drafts.get(request.user, request.project_id, draft_id) if draft_id else None, _base(request, draft_id)
-    blank = drafts.BLANK_CAPABILITY if request.GET.get("kind") == CAPABILITY else palette.BLANK
-    source = request.POST.get("source", draft.source if draft else base.source if base else blank)[
-        : drafts.MAX_CHARACTERS
-    ]
-    run = Run.objects.filter(id=draft.run_id).first() if draft and draft.run_id else None
-    if run:
-        failed = Job.objects.filter(run=run, error__isnull=False).exclude(state="COMPLETED").last()
-        more |= {
-            "run": run,
-            "waits": waiting.waits(run),
-            "failure": Payloads(run).open(failed.error) if failed else None,
-        }
-        more["turns"] = list(Call.objects.filter(run=run, state="COMPLETED").values_list("model", flat=True))
-    return show(
-        request, "editor", draft=draft, source=source, palette=list(palette.READY), **_seen(request, source), **more
-    )
+    if draft:
+        key, source = draft.title, draft.source
+    else:
+        key, source = (base.key, base.source) if base else blanks.of(request.project_id, _kind(request))
+    key, source = request.POST.get("form_key", key), request.POST.get("source", source)[: drafts.MAX_CHARACTERS]
+    seen, available = parts.of(request, source, key), authoring.available(request.project_id)
+    is_outdated = request.refusal and request.refusal.status == 409 and "revision" not in more
+    context = {
+        "draft": draft,
+        "base": base,
+        "address": reverse("draft", args=[draft.id]) if draft else request.get_full_path(),
+        "revision": request.POST.get("revision", draft.revision if draft else ""),
+        "is_closed": is_outdated or (draft and draft.state not in drafts.OPEN),
+        "source": source,
+        "form_key": key,
+        "kind_name": words.type_name(seen["kind"]),
+        "form": form.of(source, "", available),
+        "palette": parts.palette_entries(available, seen["key"]),
+        "has_capabilities": bool(available["capabilities"]),
+        "no_authoring": authoring.why_unavailable(),
+    }
+    return show(request, "editor", **seen | context | _what_the_model_did(draft) | more)
 
 
 @page(
     May.DEPLOY,
     edit=_edit,
     save=_save,
-    copy=_save,
+    copy=partial(_save, copy=True),
     deploy=_deploy,
     start=partial(_deploy, start=True),
     backtest=_backtest,

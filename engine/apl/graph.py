@@ -1,4 +1,4 @@
-"""Checks that need the whole graph: targets, the entry, cycles, and variables that nothing sets."""
+"""Checks that need the whole graph: targets, the entry, unreached nodes, cycles, and variables that nothing sets."""
 
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
@@ -80,6 +80,14 @@ def check_entry(entry: str, nodes: Nodes, places: Places, check: Checker) -> Non
         for node in nodes.values():
             if node.type == "webhook" and node.id != entry:
                 places[node.id].at("type").error("A process has one webhook node, its entry.", "Remove this one.")
+
+
+def check_reached(entry: str, nodes: Nodes, places: Places) -> None:
+    for id in nodes.keys() - reachable(nodes, [entry]):
+        if nodes[id].type != "end":  # An end that is never reached leaves no work undone.
+            places[id].warn(
+                f"No flow from the start reaches '{id}', so it never runs.", "Lead a flow to it, or delete it."
+            )
 
 
 def check_loops(nodes: Nodes, returns: frozenset[tuple[str, str]], places: Places) -> None:

@@ -1,17 +1,7 @@
-"""Nodes that are ready to use, and changes to a process's text that keep its flows joined up."""
+"""Nodes that are ready to use."""
 
 import re
-from contextlib import suppress
-from itertools import count
-from typing import Any
 
-from pydantic import ValidationError
-
-from engine.apl.nodes import NODE_TYPES
-from engine.protocol.documents import editing
-from engine.protocol.errors import InvalidRequest
-
-NODES = ("flow", "nodes")
 _SIDE = "{ id: ID-%s, type: engine-task, service: ID-%s, next: ID-join }"
 
 # Each type's name for its id, and its lines. Further nodes that it needs follow it.
@@ -44,11 +34,11 @@ READY: dict[str, tuple[str, ...]] = {
         "race",
         "events:\n  - { type: signal, signal: ID, next: NEXT }\n  - { type: timer, duration: P1D, next: NEXT }",
     ),
-    "call-process": ("call", "process: PROCESS\ninputs: {}\noutputs: { NAME_result: result }\nnext: NEXT"),
+    "call-process": ("call", "process: PROCESS\ninputs: REQUIRED\noutputs: { NAME_result: RESULT }\nnext: NEXT"),
     "for-each": (
         "each",
-        'process: PROCESS\nitems: "[]"\nitem_input: item\noutputs: { result: result }\nresults: NAME_results\n'
-        "max_items: 10\nnext: NEXT",
+        'process: PROCESS\nitems: "[]"\nitem_input: ITEM\ninputs: OTHERS\noutputs: { result: RESULT }\n'
+        "results: NAME_results\nmax_items: 10\nnext: NEXT",
     ),
     "case": ("handle", "agent: AGENT\ncase: CASE\ninputs: INPUTS\nnext: NEXT"),
     "script": ("compute", 'script: variables.put("total", 1 + 1)\nnext: NEXT'),
@@ -67,50 +57,9 @@ flow:
 
 
 def ready(kind: str, node_id: str, following: str, names: dict[str, str]) -> list[str]:
-    """`names` has a PROCESS, an AGENT and a CASE that exist, and that one's INPUTS."""
+    """`names` fills in the words that stand for a process and a Case of the project, and for their variables."""
     _, own, *more = READY[kind]
     words = {"ID": node_id, "NAME": node_id.replace("-", "_"), "NEXT": following, **names}
     return [
         re.sub("|".join(words), lambda found: words[found[0]], text) for text in (f"id: ID\ntype: {kind}\n{own}", *more)
     ]
-
-
-def listed(source: str) -> list[Any]:
-    try:
-        nodes = editing.value_at(editing.read(source, "The document"), NODES)
-    except (KeyError, TypeError):
-        nodes = None
-    if not (isinstance(nodes, list) and nodes and all(isinstance(each, dict) for each in nodes)):
-        raise InvalidRequest("The text has no list of nodes under 'flow'. Correct its problems first.")
-    return nodes
-
-
-def insert(source: str, kind: str, after: str, names: dict[str, str]) -> tuple[str, str]:
-    """The new text and the new node's id. It goes after `after`, or else after the last node that leads on."""
-    if kind not in READY:
-        raise InvalidRequest(f"The palette has: {', '.join(READY)}.")
-    nodes = listed(source)
-    ids, leading = [str(each.get("id")) for each in nodes], [at for at, each in enumerate(nodes) if each.get("next")]
-    at = (
-        ids.index(after)
-        if after in ids and nodes[ids.index(after)].get("type") != "end"
-        else leading[-1]
-        if leading
-        else 0
-    )
-    stem = READY[kind][0]
-    node_id = next(name for name in (f"{stem}-{n}" if n > 1 else stem for n in count(1)) if name not in ids)
-    for offset, text in enumerate(ready(kind, node_id, str(nodes[at].get("next") or ids[-1]), names)):
-        source = editing.insert(source, NODES, at + offset, text)
-    # A node that branches has no one place for it, so its author joins it up.
-    return editing.put(source, (*NODES, at), "next", node_id) if at in leading and kind != "end" else source, node_id
-
-
-def rename(source: str, old: str, new: str) -> str:
-    """In every flow that leads to it."""
-    for at, raw in enumerate(listed(source)):
-        with suppress(ValidationError, KeyError):  # A node with a problem is left to its author.
-            for path, target in NODE_TYPES[str(raw.get("type"))].model_validate(raw).exits():
-                source = editing.replace(source, (*NODES, at, *path), new) if target == old else source
-    is_entry = editing.read(source, "The document")["flow"].get("entry") == old
-    return editing.replace(source, ("flow", "entry"), new) if is_entry else source

@@ -16,6 +16,7 @@ from engine.apl.nodes.flow import Webhook
 from engine.apl.triggers import Schedule
 from engine.apl.variables import Variable, input_faults
 from engine.protocol.documents.checking import Checker
+from engine.protocol.documents.problems import has_errors
 from engine.protocol.documents.shapes import Matching, Name, Shape
 from engine.protocol.suggest import did_you_mean
 
@@ -113,6 +114,8 @@ def check_process(check: Checker) -> Process | None:
     if len(nodes) < len(outline.flow.nodes) or outline.flow.entry not in nodes:
         return None  # With nodes missing, findings about paths would mislead.
     process = Process(outline.metadata, outline.flow.entry, nodes)
+    if not has_errors(check.problems):  # A misspelt target would also leave everything after it unreached.
+        graph.check_reached(process.entry, nodes, places)
     graph.check_loops(nodes, process.returns, places)
     for node in nodes.values():
         node.check_among(nodes, places[node.id])

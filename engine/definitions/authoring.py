@@ -10,6 +10,7 @@ from engine import library
 from engine.access.models import Principal
 from engine.access.permissions import ENGINE, starter
 from engine.apl import palette
+from engine.apl.process import check_process
 from engine.apl.tool_servers import check_tool_server
 from engine.board.recipe import Recipe
 from engine.cases import recipes
@@ -17,10 +18,10 @@ from engine.definitions import deploy, drafts
 from engine.library import Draft, Version
 from engine.processes import driver
 from engine.protocol import exact
-from engine.protocol.documents.kinds import AGENT, PROCESS, TOOL_SERVER
-from engine.protocol.errors import InvalidRequest, NotFound
+from engine.protocol.documents.kinds import AGENT, CAPABILITY, FORM, PROCESS, TOOL_SERVER
+from engine.protocol.errors import InvalidRequest, NotFound, Refused
 from engine.protocol.exact import Json
-from engine.providers.directory import Directory
+from engine.providers.directory import SCRIPTED, Directory
 
 KEY = "rulith_authoring"
 MAX_REQUEST, MAX_DOCUMENT, MAX_PROBLEMS = 10_000, 60_000, 20
@@ -33,8 +34,10 @@ def available(project_id: UUID) -> Json:
     return {
         "models": Directory().allowed_models,
         "tools": [f"{server.name}/{tool}" for server in servers for tool in server.tools],
-        "processes": list(library.live(project_id, PROCESS).exclude(key=KEY).values_list("key", flat=True)),
+        "processes": {each.key: _variables(each.id) for each in library.live(project_id, PROCESS).exclude(key=KEY)},
         "agents": {each.key: _case_inputs(recipes.recipe(each.id)) for each in library.live(project_id, AGENT)},
+        "capabilities": list(library.live(project_id, CAPABILITY).values_list("key", flat=True)),
+        "forms": list(library.live(project_id, FORM).values_list("key", flat=True)),
     }
 
 
@@ -42,11 +45,39 @@ def _case_inputs(recipe: Recipe) -> dict[str, list[str]]:
     return {name: list(recipe.program.declarations[case.spec.opens].fields) for name, case in recipe.cases.items()}
 
 
-def palette_names(known: Json) -> dict[str, str]:
+def _variables(process_id: UUID) -> list[Json]:
+    declared = library.loaded(process_id, check_process)[1].metadata.variables or []
+    return [{"name": each.name, "required": each.required} for each in declared]
+
+
+def palette_names(known: Json, own_key: str = "") -> dict[str, str]:
+    """What makes the palette's nodes valid in this project. The process `own_key` cannot call itself."""
     cases = ((agent, *case) for agent, own in known["agents"].items() for case in own.items())
     agent, case, fields = next(cases, ("an-agent", "a_case", []))
-    inputs = f"{{ {', '.join(f'{name}: {name}' for name in fields)} }}"
-    return {"PROCESS": next(iter(known["processes"]), "a_process"), "AGENT": agent, "CASE": case, "INPUTS": inputs}
+    process = next((key for key in known["processes"] if key != own_key), "a_process")
+    declared = [each["name"] for each in known["processes"].get(process, [])] or ["item", "result"]
+    required = [each["name"] for each in known["processes"].get(process, []) if each["required"]]
+    return {
+        "AGENT": agent,
+        "CASE": case,
+        "INPUTS": _passed_on(fields),
+        "PROCESS": process,
+        "REQUIRED": _passed_on(required),
+        "ITEM": declared[0],
+        "OTHERS": _passed_on([name for name in required if name != declared[0]]),
+        "RESULT": declared[-1],
+    }
+
+
+def _passed_on(names: list[str]) -> str:
+    return "{" + ", ".join(f"{name}: {name}" for name in names) + "}"
+
+
+def why_unavailable() -> str:
+    """Empty if the Default model can be asked for a draft."""
+    if (Directory().default_model or "").startswith(SCRIPTED):
+        return "The Default model is scripted, and cannot write a draft. Choose a real one in Settings, AI Providers."
+    return ""
 
 
 @transaction.atomic
@@ -58,6 +89,8 @@ def ask(actor: Principal, project_id: UUID, request: str, source: str = "", base
         raise InvalidRequest(
             f"Say what you want in up to {MAX_REQUEST:,} characters, of a document of up to {MAX_DOCUMENT:,}."
         )
+    if reason := why_unavailable():
+        raise Refused(reason)
     deploy.deploy(ENGINE, project_id, Path(__file__).with_name("authoring.apl.yaml").read_bytes())
     known = available(project_id)
     examples = [palette.ready(kind, lines[0], "done", palette_names(known)) for kind, lines in palette.READY.items()]

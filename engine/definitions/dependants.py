@@ -6,7 +6,7 @@ Capability that it never names, by way of a child process, its `case` node and t
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from django.db.models import Count, Q
 
@@ -20,7 +20,7 @@ from engine.runs.models.run import LIVE, Run
 
 _HOW_TO_UPDATE = (
     "New Runs of these use the earlier version. Deploy them again, or repeat this deploy with --update-dependants "
-    "(updateDependants=true in the API, Update dependants in the Console)."
+    "(updateDependants=true in the API, or tick them in the Console)."
 )
 
 
@@ -73,7 +73,14 @@ def behind(project_id: UUID, deployed: list[Version]) -> list[Version]:
     return list(documents.in_deploy_order({version: documents.read(version.source) for version in stale}))
 
 
-def report(project_id: UUID, deployed: list[Version], updated: list[Version]) -> Report:
+def of(live: Version) -> list[Version]:
+    """The live versions that a new version of this document would leave behind."""
+    successor = Version(id=uuid4(), kind=live.kind, key=live.key)
+    return [each for each in behind(live.project_id, [successor]) if each.id != live.id]
+
+
+def report(project_id: UUID, deployed: list[Version], updated: list[Version], *, by_choice: bool = False) -> Report:
+    """`by_choice` says that some dependants were left out of an update on purpose."""
     stale = behind(project_id, deployed)
     runs = Run.objects.filter(project=project_id, status__in=LIVE, definition_id__in=_outdated(project_id, deployed))
     counts = Counter(dict(runs.values_list("driver").annotate(Count("id"))))
@@ -81,7 +88,7 @@ def report(project_id: UUID, deployed: list[Version], updated: list[Version]) ->
 
     summary = [f"Updated {each.kind} {each.key}, now version {each.version}." for each in updated]
     summary += [f"Behind: {each.kind} {each.key}, version {each.version}." for each in stale]
-    if stale and updated:
+    if stale and updated and not by_choice:
         summary.append("Processes that call each other cannot all be up to date, since each freezes the other.")
     elif stale:
         summary.append(_HOW_TO_UPDATE)

@@ -1,5 +1,6 @@
 """Checking and deploying documents of any kind."""
 
+from collections.abc import Collection
 from functools import partial
 from uuid import UUID
 
@@ -60,9 +61,9 @@ def _check_against_pins(project_id: UUID, document: documents.Document) -> None:
     document.problems += check.problems
 
 
-def validate(actor: Principal, project_id: UUID, source: str | bytes) -> documents.Document:
+def validate(actor: Principal, project_id: UUID, source: str | bytes, file_name: str = "form") -> documents.Document:
     authorize(actor, May.READ_DEFINITIONS, project_id)
-    document = documents.read(source, "form")
+    document = documents.read(source, file_name)
     _check(project_id, document)
     return document
 
@@ -108,21 +109,35 @@ def deploy(
         return version, is_new
 
 
-def follow_up(actor: Principal, project_id: UUID, deployed: list[Version], *, update: bool) -> dependants.Report:
-    """Say what these deploys leave behind, or with `update` deploy that again. Call it in their transaction."""
+def follow_up(
+    actor: Principal,
+    project_id: UUID,
+    deployed: list[Version],
+    *,
+    update: bool,
+    except_for: Collection[tuple[str, str]] = (),
+) -> dependants.Report:
+    """Say what these deploys leave behind, or with `update` deploy that again. Call it in their transaction.
+
+    `except_for` has the kind and the key of each dependant that is to stay as it is.
+    """
     updated = []
     for stale in dependants.behind(project_id, deployed) if update else []:
+        if (stale.kind, stale.key) in except_for:
+            continue
         try:
-            updated.append(deploy(actor, project_id, stale.source, note="Updated as a dependant.")[0])
+            version, is_new = deploy(actor, project_id, stale.source, note="Updated as a dependant.")
         except InvalidDocument as refusal:
             raise Refused(
                 f"Nothing was deployed, because the {stale.kind} '{stale.key}' cannot be updated. {refusal.message} "
-                "Mend it, and deploy the files together."
+                "Leave it behind, or mend it and deploy the files together."
             ) from None
+        if is_new:  # It is not, if it is behind only by way of one that stays.
+            updated.append(version)
     # Of processes that call each other, one that was deployed has just been updated too.
     latest = {(version.kind, version.key): version for version in deployed}
     latest |= {name: version for version in updated if (name := (version.kind, version.key)) in latest}
-    return dependants.report(project_id, list(latest.values()), updated)
+    return dependants.report(project_id, list(latest.values()), updated, by_choice=bool(except_for))
 
 
 def _lock(project_id: UUID) -> None:

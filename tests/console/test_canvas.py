@@ -1,12 +1,13 @@
 """The geometry of the drawing that a process's page sends."""
 
+import html
 import re
 from itertools import combinations
 from random import Random
 
 import pytest
 
-from tests.support.documents import process, task
+from tests.support.documents import node, process, task
 from tests.support.graphs import Graph
 
 NODE = r'data-node="(\w+)"[^>]*translate\((\S+) (\S+)\).*?<rect width="(\d+)" height="(\d+)"'
@@ -16,12 +17,12 @@ FLOW = r'data-flow="(\w+) (\w+)">\s*<path d="([^"]+)"'
 def drawn(world, admin, source):
     """The boxes as (node, (left, top, right, bottom)), and the flows as (source, target, points along the curve)."""
     world.deploy(source)
-    html = admin.get("/processes/flow/").html
+    page = admin.get("/processes/flow/").html
     boxes = [
         (name, (float(x), float(y), float(x) + int(width), float(y) + int(height)))
-        for name, x, y, width, height in re.findall(NODE, html, re.DOTALL)
+        for name, x, y, width, height in re.findall(NODE, page, re.DOTALL)
     ]
-    return boxes, [(source, target, along(path)) for source, target, path in re.findall(FLOW, html)]
+    return boxes, [(source, target, along(path)) for source, target, path in re.findall(FLOW, page)]
 
 
 def along(path):
@@ -49,6 +50,18 @@ def chain(length, **fields):
 
 SOURCES = [Graph(Random(seed)).source for seed in range(8)]
 SOURCES.append(process(task("again", next="again", loop={"max_iterations": 2, "on_exhausted": "done"})))
+
+WORDY = "Ask the regional finance lead whether update_reservation_baggages may run"
+TEST = "order.total_before_tax > 1000 && order.country == 'FR'"
+CHOICE = node("choose", "condition", rules=[{"if": TEST, "then": "work"}, {"else": "other"}])
+SOURCES.append(process(CHOICE, task(description=WORDY, next="done"), task("other", description=WORDY * 2)))
+
+
+def test_labels_are_whole(world, admin):
+    world.deploy(SOURCES[-1])
+    lines = re.findall(r"<tspan[^>]*>(.*?)</tspan>", admin.get("/processes/flow/").html)
+    letters = html.unescape("".join(lines)).replace(" ", "")
+    assert (WORDY.replace(" ", "") in letters, TEST.replace(" ", "") in letters) == (True, True)
 
 
 def test_boxes_lie_apart_and_each_flow_joins_its_two_and_touches_no_other(world, admin):

@@ -45,6 +45,34 @@ def test_a_model_that_never_gets_it_right_is_stopped_and_its_problems_shown(worl
     assert "allow-list" in page
 
 
+def test_rejecting_a_draft_that_is_being_written_stops_its_model(world, admin):
+    model = world.model(lambda asked: say(INVALID))
+    page = admin.post("/designer/", "write", wish="Finance reviews each claim.")
+    assert "The draft is discarded." in admin.post(page.path, "discard", revision=1)
+
+    world.work()
+    [run] = world.api.get("/instances")
+    assert (run["status"], model.asked) == ("CANCELLED", [])
+
+
+def test_the_scripted_model_is_not_asked_for_a_draft(world, admin):
+    world.model(kind="openai-compatible")
+    world.setenv("RULITH_LLM_MODEL", "scripted-starter")
+
+    assert "cannot write a draft" in admin.get("/designer/")
+    assert "cannot write a draft" in world.api.refusal("POST", "/drafts", {"request": "Anything."})["message"]
+    assert (world.api.get("/drafts"), world.api.get("/instances")) == ([], [])
+
+
+def test_a_proposal_s_changes_come_before_the_button_that_adopts_it(world, admin):
+    world.model(lambda asked: say(VALID))
+    world.deploy(process(key="claims"))
+    draft = written(world, world.api.post("/drafts", {"request": "Add a review.", "process": "claims"}))
+
+    text = admin.get(f"/designer/{draft['id']}/").text
+    assert text.index('+ "type": "human-input"') < text.index("Adopt and deploy") < text.index("Process settings")
+
+
 @pytest.mark.thorough
 def test_insight_names_the_weak_node_and_its_proposal_is_tested_and_adopted(world, admin):
     rating = agent(

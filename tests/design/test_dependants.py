@@ -88,14 +88,30 @@ def test_the_console_says_what_a_deploy_leaves_behind_and_can_update_it(world):
     changed = process(human(), key="child", variables=DECLARED)
 
     path = f"/designer/new/?from={live['deploymentId']}"
-    assert "Behind: process flow" in admin.post(path, "deploy", source=changed, replacing=1)
+    assert "Deploy also updates Process flow" in admin.get(path)
+    assert "Behind: process flow" in admin.post(path, "deploy", source=changed, replacing=1, dependant="process flow")
     assert "Behind: process flow" in admin.post("/processes/child/", "roll_back", number=1, latest=2, comment="Why.")
 
     ticked = {"update_dependants": "on"}
-    assert "Updated process flow, now version 2" in admin.post(path, "deploy", source=changed, replacing=3, **ticked)
+    assert "Updated process flow, now version 2" in admin.post(path, "deploy", source=changed, replacing=3)
     assert "Updated process flow, now version 3" in admin.post(
         "/processes/child/", "roll_back", number=1, latest=4, comment="Why.", **ticked
     )
+
+
+def test_only_the_unticked_dependants_stay_behind(world, admin):
+    world.deploy(process(task(), key="child", variables=DECLARED))
+    for caller, callee in (("kept", "child"), ("moved", "child"), ("above", "kept")):
+        world.deploy(calling(callee, caller))
+    ticks = {"dependant": ["process kept", "process moved", "process above"], "update": ["process moved", "process above"]}
+
+    changed = process(human(), key="child", variables=DECLARED)
+    page = admin.post("/designer/new/?kind=process&key=child", "deploy", source=changed, **ticks)
+
+    versions = {each["id"]: each["version"] for each in world.api.get("/processes")}
+    assert versions == {"child": 2, "moved": 2, "kept": 1, "above": 1}
+    assert "Updated process moved, now version 2. Behind: process kept, version 1. Behind: process above" in page
+    assert ("Updated process above" in page, "call each other" in page) == (False, False)
 
 
 def test_a_dependant_that_no_longer_fits_refuses_the_whole_deploy_unless_it_is_mended_in_it(world, client_cli):

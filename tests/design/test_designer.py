@@ -1,47 +1,9 @@
-from playwright.sync_api import expect
+"""Drafts: where they begin, how they are saved, and who can undo whose work."""
 
-from tests.console.visitor import ADMIN, Visitor, link_for
+from tests.console.visitor import Visitor
+from tests.design.editor import edit, text_in
 from tests.support.documents import human, process
 from tests.support.refunds import Refunds
-
-
-def test_a_process_is_built_from_the_palette_corrected_deployed_and_started(world, tab):
-    world.model()
-    world.shop()
-    tab.goto(world.url + link_for(*ADMIN))
-    tab.get_by_role("link", name="Designer").click()
-    tab.get_by_role("link", name="New process").click()
-    form, problems = tab.get_by_role("form", name="Node"), tab.get_by_role("region", name="Problems")
-
-    tab.get_by_role("button", name="agent", exact=True).click()
-    form.get_by_label("model", exact=True).select_option("gpt-6.1-terra")
-    form.get_by_label("shop/get_order").check()
-    form.get_by_label("prompt").fill("Look up ${order id}.")
-    form.get_by_role("button", name="Apply").click()
-    expect(problems).to_contain_text("Line 10: The placeholder ${order id} is not a variable path.")
-    expect(tab.locator(".ace_gutter-cell.ace_error")).to_have_text("10")
-    for kind, node in (("human-input", "review"), ("engine-task", "work")):
-        tab.get_by_role("button", name=kind).click()
-        expect(form.get_by_role("heading")).to_contain_text(node)
-    tab.locator("[data-node=think]").click()
-    form.get_by_label("prompt").fill("Look up ${order_id}.")
-    form.get_by_role("button", name="Apply").click()
-    expect(problems).to_contain_text("No problems.")
-
-    tab.locator("#editor").click()
-    tab.keyboard.press("Control+End")
-    tab.keyboard.type("oops")
-    expect(problems).to_contain_text("Error")
-    for _ in "oops":
-        tab.keyboard.press("Backspace")
-    expect(problems).to_contain_text("No problems.")
-    tab.get_by_label("Variables for Deploy & Start").fill('{"order_id": "A-17"}')
-    tab.get_by_role("button", name="Deploy & Start").click()
-    expect(tab.get_by_text("Deployed version 1, and started it.")).to_be_visible()
-
-    world.work()
-    [run] = world.api.get("/instances")
-    assert (run["currentActivityId"], run["variables"]["think_answer"]) == ("review", "Done.")
 
 
 def test_nobody_overwrites_another_persons_draft_or_version(world, admin):
@@ -70,3 +32,41 @@ def test_a_draft_is_backtested_before_it_is_deployed(world, admin):
     refunds.run(10, 60)
     page = admin.post("/designer/new/", "backtest", source=refunds.document(constitution=refunds.clauses))
     assert "1 call of refund would have needed review." in page
+    [draft] = world.api.get("/drafts")
+    assert f'action="/designer/{draft["id"]}/"' in page.html
+
+
+def test_edit_opens_the_live_text_and_remembers_which_version_that_was(world, admin):
+    first = world.deploy(process(human("first")))["deploymentId"]
+    second = world.deploy(live := process(human("second")))["deploymentId"]
+    page = admin.get(path := "/designer/new/?kind=process&key=flow")
+    assert (text_in(page), f'name="base" value="{second}"' in page.html) == (live, True)
+    assert "This began from version 1, and version 2 is live." in admin.get(f"/designer/new/?from={first}")
+    assert "Did you mean" in admin.get("/designer/new/?kind=process&key=flew")
+
+    world.deploy(process(human("third")))
+    assert "has deployed version 3" in admin.post(path, "deploy", source=process(human("mine")), base=second)
+
+
+def test_a_refused_deploy_leaves_its_text_in_a_draft(world, admin):
+    broken = process(human(next="nowhere"))
+    page = admin.post("/designer/new/", "deploy", source=broken)
+    [draft] = world.api.get("/drafts")
+    assert (page.status, text_in(admin.get(f"/designer/{draft['id']}/"))) == (400, broken)
+
+
+def test_two_people_in_one_draft_neither_overwrite_nor_discard_each_other_s_work(world, admin):
+    other, theirs, mine = Visitor("colleague", "rulith-deployer"), process(human("theirs")), process(human("mine"))
+    assert edit(admin, mine, choose="mine")["saved"] is None
+    shared = edit(admin, process(human()), unsaved="")["saved"]["address"]
+    edit(other, theirs, path=shared, unsaved="", revision=1)
+
+    refused = admin.post(shared, "discard", revision=1, source=mine)
+    assert (refused.status, "so it is not discarded" in refused) == (409, True)
+    assert "colleague has worked on it" in admin.get(shared)
+    saved = edit(admin, mine, path=shared, unsaved="", revision=1)["saved"]
+    assert saved["notice"] == "colleague has changed that draft, so your text is saved as a new one."
+    assert text_in(admin.get(saved["address"])) == mine
+
+    assert "The draft is discarded." in admin.post(saved["address"], "discard", revision=saved["revision"])
+    assert (text_in(page := other.get(shared)), "Draft saved" in page) == (theirs, True)

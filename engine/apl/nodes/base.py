@@ -13,13 +13,11 @@ from engine.protocol.outcomes import Outcome
 Exits = Iterator[tuple[Path, str]]
 Reads = Iterator[tuple[Path, frozenset[str]]]
 
-NodeId = Annotated[
-    str,
-    Matching(
-        r"[a-zA-Z][a-zA-Z0-9_-]{0,199}(?<!__outcome)",
-        "Start with a letter, go on with letters, digits, _ and -, and do not end in __outcome.",
-    ),
-]
+NODE_ID = Matching(
+    r"[a-zA-Z][a-zA-Z0-9_-]{0,199}(?<!__outcome)",
+    "Start with a letter, go on with letters, digits, _ and -, and do not end in __outcome.",
+)
+NodeId = Annotated[str, NODE_ID]
 
 
 class Loop(Shape):
