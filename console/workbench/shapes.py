@@ -162,7 +162,9 @@ class Builder:
         for rule in place.rows():
             if isinstance(rule.value.get("if"), str):
                 test = comparisons.branch_test(rule.at("if"), self.variables)
-                rows.append(Group(rule, [test, self._member(rule.at("then", is_required=True), {"type": "string"})], []))
+                rows.append(
+                    Group(rule, [test, self._member(rule.at("then", is_required=True), {"type": "string"})], [])
+                )
             elif "else" in rule.value:
                 default = rule.at("then", is_required=True) if "then" in rule.value else rule.at("else")
         group = self._ways_out(place.called("Branches"), rows)

@@ -29,6 +29,7 @@ actions:
     when: 'request(order: O, amount: A)'
     args: { order: O, amount: A }
     once_per: [O]
+    match: folded
     returns: 'paid(order: O).'
 
 constitution:

@@ -103,7 +103,10 @@ def test_only_the_unticked_dependants_stay_behind(world, admin):
     world.deploy(process(task(), key="child", variables=DECLARED))
     for caller, callee in (("kept", "child"), ("moved", "child"), ("above", "kept")):
         world.deploy(calling(callee, caller))
-    ticks = {"dependant": ["process kept", "process moved", "process above"], "update": ["process moved", "process above"]}
+    ticks = {
+        "dependant": ["process kept", "process moved", "process above"],
+        "update": ["process moved", "process above"],
+    }
 
     changed = process(human(), key="child", variables=DECLARED)
     page = admin.post("/designer/new/?kind=process&key=child", "deploy", source=changed, **ticks)
