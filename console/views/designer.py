@@ -175,9 +175,8 @@ def _edit(request: Request, draft_id: UUID | None = None) -> HttpResponse:
     shown = edit.next_form(request.POST)
     seen = parts.of(request, edit.source, request.POST.get("form_key", ""), edit.chosen) | {"form": shown}
     rendered = {id: render_to_string(f"console/{name}.html", seen, request) for id, name in parts.TEMPLATES.items()}
-    answer = {"source": edit.source, "node": edit.chosen, "refusal": edit.refusal, "faults": list(edit.faults)}
-    answer |= {"saved": saved, "key": seen["key"], "marks": seen["marks"], "parts": rendered}
-    return JsonResponse(answer)
+    outcome = {"source": edit.source, "node": edit.chosen, "refusal": edit.refusal, "faults": list(edit.faults)}
+    return JsonResponse({**outcome, "saved": saved, "key": seen["key"], "marks": seen["marks"], "parts": rendered})
 
 
 def _what_the_model_did(draft: Draft | None) -> exact.Json:

@@ -18,6 +18,7 @@ from engine.protocol.exact import Json
 TEMPLATES = {
     "graph": "parts/graph",
     "problems": "designer/problems",
+    "problem-count": "designer/problem_count",
     "changes": "designer/changes",
     "dependants": "designer/dependants",
     "start": "designer/start",
@@ -79,7 +80,7 @@ def start_form(request: Request, process: Process) -> forms.StartForm | None:
 
 def palette_entries(available: Json, own_key: str) -> list[Json]:
     """Each with what the project lacks for it, if anything."""
-    lacks = {}
+    lacks: dict[str, str] = {}
     if not available["processes"].keys() - {own_key}:
         lacks |= dict.fromkeys(["call-process", "for-each"], "Deploy another process first.")
     if not any(available["agents"].values()):

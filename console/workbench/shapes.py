@@ -64,9 +64,13 @@ class Builder:
                 (group.more if limits else group.members).append(fields.text(here))
             elif is_clause and name == "else":
                 group.members.append(comparisons.otherwise(here))
+            elif name == "rules" and self.position is None:  # They would push the clauses out of sight.
+                group.more.append(self._member(here, inner))
             else:
                 is_usual = is_required or optional or here.value is not None or name in words.USUAL
                 (group.members if is_usual else group.more).append(self._member(here, inner))
+        if len(group.more) == 1:  # Folding it away would save no room.
+            group.members.append(group.more.pop())
         return group
 
     def _member(self, place: Place, schema: Json) -> Field | Group:
@@ -182,6 +186,8 @@ class Builder:
 def _collection(place: Place, rows: list[Group], noun: str, new_path: Path, new_row: Any) -> Group:
     for row in rows:
         row.remove = partial(rewriting.delete, path=row.place.path)
+    if place.is_required and len(rows) == 1:  # The collection must stay, even when it is empty.
+        rows[0].remove = partial(rewriting.assign, path=place.path, new=type(place.value)())
     return _numbered(Group(place, [*rows], [], partial(rewriting.assign, path=new_path, new=new_row), noun=noun))
 
 

@@ -68,7 +68,7 @@ HINTS = {
 USUAL = {
     *("description", "next", "model", "prompt", "tools", "outcomes", "rules", "branches"),
     *("duration", "message", "signal", "key", "variables", "type", "required", "label"),
-    *("instructions", "constitution", "limits", "approvers", "url", "title"),
+    *("instructions", "constitution", "limits", "approvers", "url"),
 }
 LONG = {"prompt", "script", "when", "returns", "require", "instructions", "rules"}
 

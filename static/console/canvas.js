@@ -31,7 +31,8 @@ for (const canvas of document.querySelectorAll(".canvas")) {
 
   // The Designer has drawn the graph anew. It is fitted again, until somebody chooses a zoom of their own.
   canvas.addEventListener("graph:changed", () => {
-    if (!isZoomedByHand) zoom(Math.max(LEAST_READABLE, fitting()));
+    const fittingHeight = (viewport.clientHeight - 40) / (viewport.querySelector("svg")?.getAttribute("height") ?? 1);
+    if (!isZoomedByHand) zoom(Math.max(LEAST_READABLE, Math.min(fitting(), fittingHeight)));
     reveal(viewport.querySelector("[aria-current]"));
   });
 

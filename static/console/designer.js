@@ -16,6 +16,7 @@ const editor = ace.edit(Object.assign(draft.appendChild(document.createElement("
   useWorker: false,
   showPrintMargin: false,
   showFoldWidgets: false,
+  displayIndentGuides: false,
   enableKeyboardAccessibility: true,
   textInputAriaLabel: "Document",
 });
@@ -176,9 +177,10 @@ function showForm(html, isAction) {
   const fresh = Object.assign(document.createElement("template"), { innerHTML: html }).content;
   const fieldsOf = (parent) => new Map([...parent.querySelectorAll("[data-field]")].map((each) => [each.dataset.field, each]));
   const [shown, next] = [fieldsOf(byId("node")), fieldsOf(fresh)];
-  const hasSameFields = [...shown.keys()].join() === [...next.keys()].join();
-  const isInUse = [...typed.keys()].some((name) => shown.has(name));
-  if (!isInUse && (isAction || !hasSameFields)) return replaceKeepingInputs(byId("node"), html);
+  const hasSameFields = shown.size === next.size && [...shown.keys()].every((name) => next.has(name));
+  const holdsTyping = [...typed.keys()].some((name) => shown.has(name));
+  const holdsCaret = document.activeElement.matches("#node :is(input, textarea)");
+  if (!holdsTyping && (isAction || (!hasSameFields && !holdsCaret))) return replaceKeepingInputs(byId("node"), html);
   if (!html.trim()) return;
   byId("subject").replaceWith(fresh.getElementById("subject"));
   for (const [name, field] of shown) {
@@ -318,5 +320,6 @@ document.addEventListener("htmx:afterSettle", () => {
   if (document.querySelector("[data-writing]") && !document.querySelector("[data-busy]")) location.reload();
 });
 
+byId("graph")?.dispatchEvent(new CustomEvent("graph:changed", { bubbles: true }));
 showTools();
 restoreUnsaved();

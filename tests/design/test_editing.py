@@ -207,6 +207,7 @@ def test_every_row_that_a_document_s_form_adds_is_valid_and_can_be_removed(world
             assert edit(admin, answer["source"], remove=last)["source"] == blank
             added += 1
     assert added == 4
+    assert "Add field" in edit(admin, blank, remove="fields.0")["parts"]["node"]
 
 
 def test_a_capability_has_a_graph_and_forms_too(admin):

@@ -158,8 +158,10 @@ def test_typing_outlasts_a_refusal_going_back_and_an_expired_sign_in(world, tab)
     designer.press("Undo")
     expect(designer.field("Id")).to_have_value("review")
 
-    designer.field("Escalate to").evaluate("field => field.closest('details').open = true")
-    designer.field("Escalate to").fill("legal")
+    designer.form.get_by_text("More fields").click()
+    designer.field("Escalate to").fill("leg")
+    expect(designer.problems).to_contain_text("Nothing says when to escalate.")
+    tab.keyboard.type("al")  # The answer has left the caret where it was.
     designer.choose("work")
     with tab.expect_navigation():
         designer.press("Deploy")
