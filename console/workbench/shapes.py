@@ -69,7 +69,7 @@ class Builder:
             else:
                 is_usual = is_required or optional or here.value is not None or name in words.USUAL
                 (group.members if is_usual else group.more).append(self._member(here, inner))
-        if len(group.more) == 1:  # Folding it away would save no room.
+        if len(group.more) == 1 and isinstance(group.more[0], Field):  # Folding it away would save no room.
             group.members.append(group.more.pop())
         return group
 

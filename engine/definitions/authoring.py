@@ -114,7 +114,7 @@ def take(run_id: str, answer: str) -> Json:
     draft, fenced = written_by(run_id), _FENCED.search(answer)
     draft = drafts.get(ENGINE, draft.project_id, draft.id, lock=True)
     drafts.write(draft, (fenced[1] if fenced else answer).strip() + "\n", draft.changed_by)
-    document = deploy.validate(ENGINE, draft.project_id, draft.source)
+    document = deploy.validate(ENGINE, draft.project_id, draft.source, draft.title)
     problems = [
         f"Line {each.line}: {each.cause} {each.remedy}" for each in document.problems if each.severity == "ERROR"
     ]

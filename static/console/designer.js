@@ -55,6 +55,15 @@ function inTurn(work) {
 
 class SignedOut extends Error {}
 
+// Drawing the graph anew between the press of a button and its release would swallow the click.
+let graphReleased = Promise.resolve();
+byId("graph")?.addEventListener("pointerdown", ({ button }) => {
+  if (button !== 0) return;
+  graphReleased = new Promise((release) => {
+    for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => setTimeout(release), { once: true });
+  });
+});
+
 const ask = (action = {}) => inTurn(() => exchange(action));
 
 // Whether all that was typed is now in the saved text.
@@ -70,6 +79,7 @@ async function exchange(action) {
   if (response.type === "opaqueredirect" || response.status === 403) throw new SignedOut();
   const answer = await response.json();
   if (answer.saved) noteSaved(answer);
+  await graphReleased;
 
   const isAction = Object.keys(action).length > 0;
   const hasTypedSince = [...typed].some(([name, values]) => sentFields.get(name) !== values);

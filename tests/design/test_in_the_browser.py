@@ -7,7 +7,8 @@ from axe_playwright_python.sync_playwright import Axe
 from django.contrib.sessions.models import Session
 from playwright.sync_api import expect
 
-from tests.console.visitor import ADMIN, link_for
+from tests.console.visitor import ADMIN, Visitor, link_for
+from tests.design.editor import edit
 from tests.support.cases import MUG, Example
 from tests.support.documents import human, process, task
 from tests.support.world import Instance
@@ -77,7 +78,6 @@ def test_a_process_that_reviews_only_large_claims(world, tab):
     designer.field("Description").fill("Finance looks at the claim and its receipts")
     designer.press("Add outcome")
     designer.field("Name", "Outcome 1").fill("pay")
-    designer.choose("review/outcomes/reject/next")
     designer.choose("review/outcomes/pay/next")
     designer.add("Worker job", "work")
     designer.choose("choose/rules/1/else")
@@ -179,6 +179,24 @@ def test_typing_outlasts_a_refusal_going_back_and_an_expired_sign_in(world, tab)
     expect(designer.field("Description")).to_have_value("Typed after the sign-in ended")
     [draft] = world.api.get("/drafts")
     assert "Typed after the sign-in ended" in world.api.get(f"/drafts/{draft['id']}")["source"]
+
+
+def test_discarding_after_a_clash_discards_only_one_s_own_text(world, tab):
+    designer = Designer(world, tab)
+    designer.field("Name").fill("Shared")
+    expect(tab.get_by_text("Draft saved")).to_be_visible()
+    colleague, shared = Visitor("colleague", "rulith-deployer"), tab.url.removeprefix(world.url)
+    edit(colleague, process(key="theirs"), path=shared, unsaved="", revision=1)
+
+    designer.field("Name").fill("Mine")
+    expect(tab.get_by_text("colleague has changed that draft")).to_be_visible()
+    tab.get_by_text("Discard", exact=True).click()
+    designer.press("Discard the draft")
+    expect(tab.get_by_text("The draft is discarded.")).to_be_visible()
+    assert {each["title"]: each["state"] for each in world.api.get("/drafts")} == {
+        "theirs": "DRAFT",
+        "mine": "REJECTED",
+    }
 
 
 def test_the_text_is_checked_as_it_is_typed_and_all_of_it_shows_in_the_dark(world, tab):
