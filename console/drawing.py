@@ -26,32 +26,29 @@ SMALL_TYPE = 0.88  # The size of a flow's label, against that of a node's.
 
 
 @dataclass(frozen=True)
-class Box:
-    node: Node
+class TextBlock:
     lines: list[str]
-    x: float
+    x: float  # Of its top left corner.
     y: float
     size: Size
-    is_stub: bool
 
     @property
-    def middle(self) -> float:
-        return self.size.height / 2
+    def middle(self) -> Point:
+        """Measured from that corner."""
+        return Point(self.size.width / 2, self.size.height / 2)
 
 
 @dataclass(frozen=True)
-class Label:
+class Box(TextBlock):
+    node: Node
+    is_stub: bool
+
+
+@dataclass(frozen=True)
+class Label(TextBlock):
     """One way from a node to another. A condition can have several to the same node, which share a curve."""
 
     name: str  # For choosing it in the Designer.
-    lines: list[str]
-    x: float
-    y: float
-    size: Size
-
-    @property
-    def middle(self) -> float:
-        return self.size.width / 2
 
 
 @dataclass(frozen=True)
@@ -109,7 +106,7 @@ def _wrapped(text: str, width: float) -> list[str]:
 def _unplaced_box(node: Node, *, is_stub: bool = False) -> Box:
     lines = _wrapped(f"go to {node.id}" if is_stub else node.label, NODE_TEXT_WIDTH)
     padding = 7 if is_stub else 39  # A node also has a line for its type.
-    return Box(node, lines, 0, 0, Size(NODE_WIDTH, padding + LINE_HEIGHT * len(lines)), is_stub)
+    return Box(lines, 0, 0, Size(NODE_WIDTH, padding + LINE_HEIGHT * len(lines)), node, is_stub)
 
 
 def _unplaced_labels(node: Node, ways: list[Path], editable: bool) -> list[Label]:
@@ -121,14 +118,14 @@ def _unplaced_labels(node: Node, ways: list[Path], editable: bool) -> list[Label
             continue
         lines = _wrapped(text, LABEL_WIDTH)
         width = round(max(map(_width, lines)) * SMALL_TYPE) + 4 * LABEL_PADDING
-        labels.append(Label(name, lines, 0, 0, Size(width, LINE_HEIGHT * len(lines) + 2 * LABEL_PADDING)))
+        labels.append(Label(lines, 0, 0, Size(width, LINE_HEIGHT * len(lines) + 2 * LABEL_PADDING), name))
     return labels
 
 
 def _stacked(labels: list[Label], centre: float, top: float) -> list[Label]:
     placed = []
     for label in labels:
-        placed.append(replace(label, x=centre - label.middle, y=top))
+        placed.append(replace(label, x=centre - label.middle.x, y=top))
         top += label.size.height
     return placed
 

@@ -212,4 +212,5 @@ def test_the_text_is_checked_as_it_is_typed_and_all_of_it_shows_in_the_dark(worl
 
     expect(tab.locator(".ace_line .ace_keyword").first).to_have_text(":")
     colours = tab.locator(".ace_line span").evaluate_all("all => all.map(each => getComputedStyle(each).color)")
-    assert min(max(map(int, re.findall(r"\d+", colour)[:3])) for colour in colours) > 150
+    channels = [map(int, re.findall(r"\d+", colour)[:3]) for colour in colours]
+    assert min(0.21 * red + 0.72 * green + 0.07 * blue for red, green, blue in channels) > 140  # Of 255.
