@@ -64,6 +64,7 @@ class TaskForm(forms.Form):
             field.id: fields.build(field) for field in form.fields if field.type not in (*SHOWN_ONLY, "file")
         }
         for name, field in self.fields.items():
+            field.required &= not task.outcomes  # It then depends on the outcome, so it is left to the engine.
             if isinstance(field, forms.ChoiceField) and (held := self.existing.get(name)) not in (None, ""):
                 _offer_too(field, held)
 

@@ -22,7 +22,7 @@ from engine.definitions import authoring, blanks, deploy, documents, drafts
 from engine.library import Draft, Version
 from engine.processes import driver
 from engine.protocol import exact
-from engine.protocol.documents.kinds import AGENT, PROCESS, TOOL_SERVER
+from engine.protocol.documents.kinds import PROCESS
 from engine.protocol.documents.shapes import Misshapen
 from engine.protocol.errors import Conflict, InvalidRequest, NotFound, Refused
 from engine.runs.models import Call, Job, Run
@@ -126,8 +126,7 @@ def _adopt(request: Request, draft: Draft, start: bool) -> HttpResponse:
     version = drafts.adopt(request.user, request.project_id, draft.id, draft.revision, replacing)
     summary = deploy.follow_up(request.user, request.project_id, [version], update=True, except_for=unticked).summary
     confirmation = f"Deployed {version.key}, version {version.version}."
-    has_page = version.kind in (PROCESS, AGENT, TOOL_SERVER)
-    address = reverse(version.kind, args=[version.key]) if has_page else reverse("designer")
+    address = reverse(version.kind, args=[version.key])
     if start and version.kind == PROCESS:
         declared = parts.start_form(request, library.loaded(version.id, check_process)[1])
         variables = declared.variables() if declared and "variables" not in request.POST else None

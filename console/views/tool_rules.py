@@ -25,7 +25,7 @@ from engine.apl.discovery import Listed
 from engine.apl.tool_servers import check_tool_server
 from engine.definitions import deploy, redeploy, tool_listing
 from engine.library import Version
-from engine.protocol.documents import writing, yaml_text
+from engine.protocol.documents import rewriting, writing, yaml_text
 from engine.protocol.documents.kinds import TOOL_SERVER
 from engine.protocol.errors import Conflict, InvalidRequest, NotFound
 from engine.protocol.exact import Json
@@ -108,7 +108,7 @@ class Editing:
                 f"This changes {count} tools, and the form changes up to {MAX_CHANGED_TOOLS} at a time. "
                 "Deploy some of them first, or use Edit as text."
             )
-        return writing.carry_over(self.live.source, self.form.document, changed)
+        return rewriting.carry_over(self.live.source, self.form.document, changed)
 
 
 def _editing(request: Request, key: str) -> Editing:

@@ -54,7 +54,7 @@ def form_of(task: Task) -> Form | None:
     return Form(fields=fields)
 
 
-def take_answer(unit: Unit, task: Task, variables: Json) -> Json:
+def take_answer(unit: Unit, task: Task, outcome: str, variables: Json) -> Json:
     task.run = unit.run
     answer = answers.take(unit, task, form_of(task), variables, {})
     try:

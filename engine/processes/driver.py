@@ -8,6 +8,7 @@ from engine.access.permissions import May
 from engine.apl import changes, expressions, interpreter
 from engine.apl.nodes.agent import AgentNode
 from engine.apl.nodes.base import Node
+from engine.apl.nodes.human import HumanInput
 from engine.apl.transition import EXPRESSION_FAILED, Allowance, Transition
 from engine.apl.variables import input_faults
 from engine.forms import answers
@@ -86,8 +87,14 @@ def sweep() -> int:
     return triggers.fire_due(start)
 
 
-def take_answer(unit: Unit, task: Task, variables: Json) -> Json:
+def take_answer(unit: Unit, task: Task, outcome: str, variables: Json) -> Json:
     form = versions.definition(unit.run.definition_id).form(task.form_key)
+    if form and isinstance(node := node_at(unit.run, task.activity), HumanInput):
+        fields = [
+            each.model_copy(update={"required": False}) if node.may_leave_blank(outcome, each.type) else each
+            for each in form.fields
+        ]
+        form = form.model_copy(update={"fields": fields})
     return answers.take(unit, task, form, variables, unit.variables)
 
 

@@ -24,7 +24,7 @@ class Driver(Protocol):
     def job_files(self, unit: Unit, job: Job) -> list[ResolvedFile]:
         """The files that an agent may read. Raises `files.Unusable`."""
 
-    def take_answer(self, unit: Unit, task: Task, variables: Json) -> Json:
+    def take_answer(self, unit: Unit, task: Task, outcome: str, variables: Json) -> Json:
         """What a person submitted, as it is to be stored. Raises `FormInvalid`."""
 
     def sweep(self) -> int:

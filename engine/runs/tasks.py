@@ -153,7 +153,11 @@ def answer(
 def _sign(unit: Unit, task: Task, outcome: str, variables: Json) -> Json:
     """Add this person to those who gave the same answer. Another answer replaces theirs, and starts again."""
     signed: Json = unit.payloads.open(task.answer) or {}
-    answer = hooks.driver(unit.run).take_answer(unit, task, signed | variables) if task.kind == Task.Kind.USER else {}
+    answer = (
+        hooks.driver(unit.run).take_answer(unit, task, outcome, signed | variables)
+        if task.kind == Task.Kind.USER
+        else {}
+    )
     agrees = (outcome, answer) == (task.outcome, signed)
     task.outcome, task.signers = outcome, [*(task.signers if agrees else []), unit.tx.actor.name]
     return answer

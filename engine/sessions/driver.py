@@ -26,7 +26,7 @@ def begin(tx: Command, run: Run, request: Json) -> NoReturn:
     raise InvalidRequest("Only a call through the gateway begins a Session.")
 
 
-def take_answer(unit: Unit, task: Task, variables: Json) -> NoReturn:
+def take_answer(unit: Unit, task: Task, outcome: str, variables: Json) -> NoReturn:
     raise InvalidRequest("A Session's only tasks are approvals.")
 
 

@@ -14,7 +14,7 @@
   const nameOf = (field) => (isTick(field) ? `${field.name}=${field.value}` : field.name);
   const valueOf = (field) => (isTick(field) ? field.checked : field.value);
   const fieldsOf = (form) =>
-    [...form.elements].filter((each) => each.name && each.matches("textarea, select, input:not([type=hidden], [type=password], [type=file], [data-secret])"));
+    [...form.elements].filter((each) => each.name && each.matches("textarea, select, input:not([type=hidden], [type=password], [type=file])"));
 
   // A page can have several forms for one action. Their hidden fields say what each is about.
   function keyOf(form) {

@@ -127,3 +127,18 @@ def test_a_large_file_is_refused_in_words_and_a_wrong_one_can_be_taken_back(worl
 
     expect(tab.get_by_text("You completed")).to_be_visible()
     assert run.variables == {"n": 1}
+
+
+@pytest.mark.parametrize(("outcome", "missing"), [("accept", 2), ("decline", 1), ("later", 0)])
+def test_an_outcome_says_which_required_fields_it_needs(world, tab, outcome, missing):
+    world.form({"id": "scan", "type": "file", "required": True}, {"id": "why", "type": "string", "required": True})
+    done = {"next": "done"}
+    run = world.run(
+        human(formKey="details", outcomes={"accept": done, "decline": done, "later": done | {"form": "optional"}})
+    )
+    visit(tab, world, REVIEWER, task_path(run))
+
+    with tab.expect_navigation():
+        press(tab, outcome.capitalize())
+
+    assert (tab.locator("p.fault").count(), len(run.tasks)) == (missing, min(missing, 1))

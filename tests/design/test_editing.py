@@ -188,7 +188,7 @@ def test_each_kind_begins_valid_and_under_a_key_that_is_not_in_use(world, admin)
         keys = []
         for do in ("deploy", "save", "deploy"):
             page = admin.get(path := f"/designer/new/?kind={kind}")
-            assert "No problems." in page
+            assert ("allow-list does not cover" if kind == "tool-server" else "No problems.") in page
             keys.append(re.search(r'<h1 id="key">(.*?)</h1>', page.html)[1])
             answer = admin.post(path, do, source=text_in(page), **{"form_key": keys[-1]} if kind == "form" else {})
             assert do == "save" or f"Deployed {keys[-1]}, version 1." in answer

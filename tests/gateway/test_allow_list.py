@@ -41,8 +41,9 @@ def test_an_unchanged_deploy_and_the_pages_go_by_the_list_as_it_is_now(world, cl
 
 
 def test_a_strict_deploy_is_not_refused_for_it_since_remote_workers_have_lists_of_their_own(world):
-    (world.folder / "shop.yaml").write_text(tool_server("https://shop.example/mcp"))
+    files = {"file": ("flow.yaml", process(agent(tools=["shop/get_order"])))}
+    world.deploy(tool_server("https://shop.example/mcp"))
 
-    deployed = world.rulith("deploy", "--strict", "shop.yaml")
+    deployed = world.api.http.post("/processes/deploy", params={"strict": True}, files=files)
 
-    assert (deployed.returncode, "RULITH_AGENT_ALLOWED_TOOLS=shop" in deployed.stdout + deployed.stderr) == (0, True)
+    assert (deployed.status_code, "RULITH_AGENT_ALLOWED_TOOLS=shop" in deployed.text) == (200, True)

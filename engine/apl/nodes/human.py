@@ -16,11 +16,13 @@ from engine.protocol.outcomes import Decided, Outcome
 from engine.protocol.suggest import did_you_mean
 
 SLA = "SLA"
+REFUSALS = ("decline", "declined", "reject", "rejected", "deny", "denied")
 
 
 class Choice(Shape):
     next: str
     comment: Literal["required", "optional"] = "optional"
+    form: Literal["required", "optional"] | None = None  # Whether the form's required fields must be filled in.
 
 
 class HumanInput(Activity):
@@ -39,6 +41,11 @@ class HumanInput(Activity):
         yield from super().exits()
         for name, choice in self.outcomes.items():
             yield ("outcomes", name, "next"), choice.next
+
+    def may_leave_blank(self, outcome: str, field_type: str) -> bool:
+        """For a required field. Unless the author says otherwise, a refusal needs no upload, but all the rest."""
+        chosen = self.outcomes[outcome].form if outcome in self.outcomes else None
+        return chosen == "optional" if chosen else outcome in REFUSALS and field_type == "file"
 
     def check_way_out(self, check: Checker) -> None:
         if self.outcomes:

@@ -1,4 +1,4 @@
-"""Setting, adding and deleting values anywhere in a YAML text, by path. No comment is ever lost.
+"""Setting, adding and deleting values anywhere in a YAML text, by path. No comment is lost by that.
 
 `editing` changes the characters. This module decides how a value is written, makes the parents that it lacks, and
 puts back the comments that stood inside whatever was replaced.
@@ -13,7 +13,9 @@ from typing import Any
 from engine.protocol import exact
 from engine.protocol.documents import editing, yaml_text
 from engine.protocol.documents.problems import Path, Unreadable
+from engine.protocol.documents.writing import inline
 from engine.protocol.errors import InvalidRequest
+from engine.protocol.exact import Json
 
 # One edit reads the same few texts many times. The trees are shared, so nothing here changes one.
 _tree = lru_cache(maxsize=8)(yaml_text.read)
@@ -57,7 +59,7 @@ def insert(source: str, path: Path, new: Any) -> str:
     parent, position = path[:-1], int(path[-1])
     if position == 0:
         return assign(source, parent, [new, *(value(source, parent) or [])])
-    return editing.insert(source, parent, position - 1, _on_one_line(new))
+    return editing.insert(source, parent, position - 1, inline(new))
 
 
 def delete(source: str, path: Path) -> str:
@@ -82,18 +84,58 @@ def rename_key(source: str, path: Path, name: str) -> str:
         raise InvalidRequest(f"There is already one called '{name}'. Choose another name.")
     holder[name] = holder.pop(path[-1])
     rest = re.sub(r"""\A("[^"]*"|'[^']*'|[^:]*)""", "", source[start:])
-    return _required_to_mean(wanted, source[:start] + _on_one_line(name) + rest)
+    return _required_to_mean(wanted, source[:start] + inline(name) + rest)
 
 
-def _on_one_line(new: Any) -> str:
-    if isinstance(new, dict) and new:
-        return "{ " + ", ".join(f"{_on_one_line(key)}: {_on_one_line(each)}" for key, each in new.items()) + " }"
-    if isinstance(new, list):
-        return "[" + ", ".join(_on_one_line(each) for each in new) + "]"
-    if not isinstance(new, str) or not new.isprintable():
-        return exact.readable(new)
-    is_rule = ('"' in new or ": " in new) and "'" not in new  # Single quotes spare it the backslashes.
-    return f"'{new}'" if is_rule else editing.as_yaml(new)
+def carry_over(source: str, before: Json, after: Json, path: Path = ()) -> str:
+    """Make in `source` the changes that lead from `before` to `after`, and leave the rest of its text as it is.
+
+    `source` may be a later version than `before`. The items of a list of mappings are told apart by their `id`.
+    """
+    present = value(source, path) or {}
+    for name, wanted in after.items():
+        was, now = before.get(name), present.get(name)
+        if wanted in (was, now):
+            continue
+        if now and isinstance(now, dict) and isinstance(wanted, dict):
+            source = carry_over(source, was or {}, wanted, (*path, name))
+        elif _has_ids(now or was):
+            source = _carry_over_items(source, was or [], wanted, (*path, name))
+        else:
+            source = assign(source, (*path, name), wanted)
+    for name in before.keys() - after.keys():
+        source = _delete_with_its_comment(source, (*path, name))
+    return source
+
+
+def _delete_with_its_comment(source: str, path: Path) -> str:
+    """Left behind, the comment above it would seem to be about whatever comes next."""
+    if value(source, path) is None:
+        return source
+    lines, own = source.split("\n"), _tree(source).place(path)[0] - 1
+    first, margin = own, lines[own].removesuffix(lines[own].lstrip())
+    while first and lines[first - 1].startswith(f"{margin}#"):
+        first -= 1
+    shorter = "\n".join(lines[:first] + lines[own:])
+    return delete(shorter if _means(value(source), shorter) else source, path)
+
+
+def _has_ids(held: Any) -> bool:
+    return isinstance(held, list) and any(isinstance(each, dict) and "id" in each for each in held)
+
+
+def _carry_over_items(source: str, before: list[Json], after: list[Json], path: Path) -> str:
+    was, ids = {item["id"]: item for item in before}, [item["id"] for item in value(source, path) or []]
+    for item in (item for item in after if item != was.get(item["id"])):
+        if item["id"] in ids:
+            source = carry_over(source, was.get(item["id"], {}), item, (*path, ids.index(item["id"])))
+        else:
+            source = insert(source, (*path, len(ids)), item)
+            ids.append(item["id"])
+    removed = was.keys() - {item["id"] for item in after}
+    for at in reversed([at for at, id in enumerate(ids) if id in removed]):
+        source = _delete_with_its_comment(source, (*path, at))
+    return source
 
 
 def _written(new: Any) -> str:
@@ -101,10 +143,10 @@ def _written(new: Any) -> str:
     if isinstance(new, str) and "\n" in new:
         return editing.as_yaml(new)
     if not any(isinstance(each, dict) for _, each in entries(new)):
-        return _on_one_line(new)
+        return inline(new)
     if isinstance(new, list):
-        return "\n".join(f"- {_on_one_line(each)}" for each in new)
-    return "\n".join(f"{_on_one_line(key)}: {_on_one_line(each)}" for key, each in new.items())
+        return "\n".join(f"- {inline(each)}" for each in new)
+    return "\n".join(f"{inline(key)}: {inline(each)}" for key, each in new.items())
 
 
 def _offset(source: str, path: Path) -> int:
