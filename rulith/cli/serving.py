@@ -21,9 +21,7 @@ def up(
 ) -> None:
     """Run the database, the Console, the API and the workers on this machine."""
     from rulith.launcher import up as launcher
-    from workers.handlers import load
 
-    load(handlers or [])
     launcher.run(launcher.Plan(port or config.settings.port, not no_agent, not no_starter, handlers or []))
 
 

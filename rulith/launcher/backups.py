@@ -74,6 +74,7 @@ def restore(file: Path, *, resume: bool) -> list[str]:
             Path(archive.extract(name, folder.path())).chmod(0o600)
         cleanup.callback((folder.path() / DUMP).unlink)
         home.start_database(Supervisor(), cleanup)
+        home.connect(cleanup)
         from rulith.launcher import bootstrap, restored  # They need Django, which needs the database's address.
 
         if set(connection.introspection.table_names()) - {restored.MARKER}:

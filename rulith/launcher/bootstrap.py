@@ -1,8 +1,6 @@
 """What `rulith up` does in the database before anything else starts."""
 
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from urllib.parse import quote
 from uuid import NAMESPACE_URL, UUID, uuid5
 
@@ -40,23 +38,21 @@ def prepare(*, with_starter: bool) -> UUID | None:
     return install.once(admin) if with_starter else None
 
 
-@contextmanager
-def command_line_token(port: int) -> Iterator[str]:
-    """An admin's token that lasts as long as this `rulith up`.
+def create_command_line_token(port: int) -> str:
+    """An admin's token for as long as this `rulith up` runs. It replaces one that a killed launcher left."""
+    revoke_command_line_token(port)
+    groups = [ADMIN, EVIDENCE_READER]
+    return tokens.create_token(ENGINE, tokens.COMMAND_LINE, groups, days=tokens.MAX_DAYS, token_id=_token_id(port))
 
-    Others may run on the same database, each with a token of this name. So its id is derived from where we
-    run, and a start revokes only the token that a killed launcher left in this same place.
-    """
-    token_id = uuid5(NAMESPACE_URL, f"rulith://{socket.gethostname()}:{port}{quote(bytes(folder.path()))}")
-    if Token.objects.filter(id=token_id).exists():
-        tokens.revoke_tokens(ENGINE, tokens.COMMAND_LINE, token_id)
-    try:
-        yield tokens.create_token(
-            ENGINE, tokens.COMMAND_LINE, [ADMIN, EVIDENCE_READER], days=tokens.MAX_DAYS, token_id=token_id
-        )
-    finally:
-        with suppress(EngineUnavailable), borrowed_connection():
-            tokens.revoke_tokens(ENGINE, tokens.COMMAND_LINE, token_id)
+
+def revoke_command_line_token(port: int) -> None:
+    if Token.objects.filter(id=_token_id(port)).exists():
+        tokens.revoke_tokens(ENGINE, tokens.COMMAND_LINE, _token_id(port))
+
+
+def _token_id(port: int) -> UUID:
+    """Other launchers on the same database have tokens of the same name, so the id is derived from where we run."""
+    return uuid5(NAMESPACE_URL, f"rulith://{socket.gethostname()}:{port}{quote(bytes(folder.path()))}")
 
 
 def check_database() -> None:
@@ -64,6 +60,10 @@ def check_database() -> None:
         with psycopg.connect(**connection.get_connection_params()) as probe:  # The pool would retry in silence.
             major = probe.info.server_version // 10_000
     except psycopg.Error as error:
+        if not folder.own_database_url() and "password authentication failed" in str(error):
+            raise CannotStart(
+                "keys.json does not belong to this folder's database. Restore the one that does."
+            ) from None
         cause = str(error).splitlines()[0].rstrip(".")
         remedy = "Check that address, and that the server runs."
         raise CannotStart(f"The database in DATABASE_URL cannot be reached: {cause}. {remedy}") from None

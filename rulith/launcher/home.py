@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from rulith import folder, roles
+from rulith import folder
 from rulith.launcher import postgres
 from rulith.launcher.supervisor import PROCESSES, CannotStart, Supervisor, end_leftovers
 
@@ -63,6 +63,12 @@ def start_database(supervisor: Supervisor, cleanup: ExitStack) -> None:
         folder.write(folder.SERVER, {"database": database.url, "scratch": str(database.scratch)})
         supervisor.start(database.server)
         postgres.wait_until_ready(database)
+
+
+def connect(cleanup: ExitStack) -> None:
+    """Set Django up in this process, on a database that is running. The launcher itself never does."""
+    from rulith import roles
+
     roles.setup_django()
     from rulith.launcher import bootstrap  # It needs Django, which needs the database's address.
 
@@ -74,14 +80,10 @@ def start_database(supervisor: Supervisor, cleanup: ExitStack) -> None:
 def database() -> Iterator[None]:
     """For a command that works on the database itself, whether or not Rulith is running on it."""
     with ExitStack() as cleanup:
-        if folder.own_database_url() or is_in_use():
-            roles.setup_django()
-            from rulith.launcher import bootstrap
-
-            bootstrap.check_database()
-        else:
+        if not (folder.own_database_url() or is_in_use()):
             cleanup.enter_context(sole_use())
             start_database(Supervisor(), cleanup)
+        connect(cleanup)
         yield
 
 

@@ -15,8 +15,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import psycopg
-
 from rulith.launcher.supervisor import CannotStart, Child
 
 MAJOR_VERSION = "18"
@@ -32,6 +30,15 @@ class Server(Child):
         # process with the old id, for a live one; its shared-memory check still guards the data.
         (self.data / "postmaster.pid").unlink(missing_ok=True)
         super().start()
+
+    @property
+    def is_ready(self) -> bool:
+        """Read from the status line of its pid file, as `pg_ctl` does, so that the launcher needs no driver."""
+        try:
+            lines = (self.data / "postmaster.pid").read_bytes().splitlines()
+        except FileNotFoundError:
+            return False
+        return self.running and bool(lines) and lines[-1].strip() == b"ready"
 
 
 @dataclass(frozen=True)
@@ -143,16 +150,9 @@ def _create(
 def wait_until_ready(database: Embedded) -> None:
     deadline, tries = time.monotonic() + START_SECONDS, 0
     while time.monotonic() < deadline and tries < 20:
-        try:
-            psycopg.connect(database.url).close()
-        except psycopg.OperationalError as error:
-            if "password authentication failed" in str(error):
-                raise CannotStart(
-                    "keys.json does not belong to this folder's database. Restore the one that does."
-                ) from None
-            time.sleep(0.05)
-        else:
+        if database.server.is_ready:
             return
+        time.sleep(0.02)
         if not database.server.running:  # Backends of a killed server can take a moment to go.
             tries += 1
             time.sleep(0.2)

@@ -30,6 +30,11 @@ def say(line: str) -> None:
         os.write(sys.stderr.fileno(), f"{line}\n".encode(errors="replace"))
 
 
+def python_command(module: str, *arguments: str) -> list[str]:
+    # -P: a file in the working folder must not stand in for a package.
+    return [sys.executable, "-P", "-m", module, *arguments]
+
+
 @dataclass
 class Child:
     name: str
@@ -117,7 +122,7 @@ class Supervisor:
         deadline = time.monotonic() + seconds
         for child in children:
             child.reap(deadline)
-            self.children.remove(child)
+        self.children = [child for child in self.children if child not in children]
 
 
 def end_leftovers() -> None:

@@ -1,17 +1,15 @@
-"""Serves the starter's payments and scripted model on loopback, and runs its Tool Worker."""
+"""Serves the starter's payments and scripted model on loopback."""
 
 import secrets
-import sys
-import threading
-import time
+import socket
 
 import uvicorn
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from rulith import folder, starter
-from rulith.starter import payments, scripted_model, shop
+from rulith import starter
+from rulith.starter import payments, scripted_model
 
 
 async def chat(request: Request) -> Response:
@@ -27,14 +25,14 @@ async def models(request: Request) -> Response:
     return JSONResponse({"object": "list", "data": [{"id": starter.MODEL, "object": "model"}]})
 
 
-def _serve_tools_once_ready(engine_url: str) -> None:
-    while "url" not in folder.read(folder.SERVER):
-        time.sleep(0.2)
-    shop.serve_tools(engine_url)
+def listen() -> socket.socket:
+    """From here on a caller waits for `serve`, and is not refused."""
+    listener = socket.create_server(("127.0.0.1", starter.address()["port"]))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Asyncio sets this only on sockets that it makes.
+    return listener
 
 
-def main(engine_url: str) -> None:
-    threading.Thread(target=_serve_tools_once_ready, args=[engine_url], daemon=True).start()
+def serve(listener: socket.socket) -> None:
     address = starter.address()
     app = payments.server.streamable_http_app(stateless_http=True, json_response=True)
     app.add_route("/v1/chat/completions", chat, ["POST"])
@@ -46,8 +44,6 @@ def main(engine_url: str) -> None:
         allowed = scope["type"] == "lifespan" or secrets.compare_digest(given, f"Bearer {address['secret']}".encode())
         await (app if allowed else Response(status_code=401))(scope, receive, send)
 
-    uvicorn.run(guarded, host="127.0.0.1", port=address["port"], log_level="error", timeout_graceful_shutdown=2)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])
+    # The process is shared, so its logging and its kind of event loop are left as they are.
+    options = uvicorn.Config(guarded, loop="asyncio", ws="none", log_config=None, log_level="error")
+    uvicorn.Server(options).run([listener.dup()])

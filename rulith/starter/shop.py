@@ -2,6 +2,7 @@
 
 import sqlite3
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -22,16 +23,18 @@ def create(connection_key: str) -> None:
     folder.write(KEY, {"key": connection_key})
 
 
-def serve_tools(engine_url: str) -> None:
+def serve_tools() -> None:
     from workers.http import HttpEngine
     from workers.runtime import Options
     from workers.tools.inventory import load
     from workers.tools.worker import ToolWorker
 
-    engine, inventory = (
-        HttpEngine(engine_url, folder.read(KEY)["key"]),
-        load(FILES / "worker-tools.json", folder.path() / VAULT),
-    )
+    if not folder.read(KEY):  # The starter was installed from another folder on the same database.
+        return
+    while not (engine_url := folder.read(folder.SERVER).get("url")):  # It is written once the web server answers.
+        time.sleep(0.2)
+    engine = HttpEngine(engine_url, folder.read(KEY)["key"])
+    inventory = load(FILES / "worker-tools.json", folder.path() / VAULT)
     try:
         ToolWorker(
             engine, Options.from_settings(config.settings.tool), inventory, folder.path() / "spool/starter"

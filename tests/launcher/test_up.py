@@ -6,12 +6,14 @@ import shutil
 import signal
 import socket
 from contextlib import suppress
+from unittest.mock import Mock
 
 import psutil
 import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
+from rulith.launcher import shared_worker
 from tests.support.documents import process, task
 from tests.support.installation import Installation
 from tests.support.world import RULITH, Client, Instance, spawn, wait_until
@@ -20,6 +22,16 @@ from tests.support.world import RULITH, Client, Instance, spawn, wait_until
 def one_line(done):
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (1, "", 1), done.stderr
     return done.stderr
+
+
+def children_of(here):
+    """The launcher's Python children, by their module and arguments, without options."""
+    commands = {" ".join(child.cmdline()): child for child in psutil.Process(here.process.pid).children()}
+    return {
+        command.partition(" -m ")[2].partition(" --")[0]: child
+        for command, child in commands.items()
+        if " -m " in command
+    }
 
 
 @pytest.mark.thorough
@@ -49,6 +61,7 @@ def test_a_waiting_approval_survives_kill_9_a_restore_and_a_new_key_and_pays_onc
     run = Instance(here.api, waiting["processInstanceId"])
     assert (here.api.get("/tasks"), run.job["status"], here.refunds) == ([waiting], "AWAITING_APPROVAL", [])
     assert here.output != first_link
+    children_of(here)["rulith.launcher.shared_worker agent"].kill()
     run.decide("approve")
     wait_until(lambda: "restored from a backup" in run.waiting)
     assert ("restored from a backup" in here.output, here.refunds) == (True, [])
@@ -72,11 +85,22 @@ def test_a_waiting_approval_survives_kill_9_a_restore_and_a_new_key_and_pays_onc
     assert "guard it" in here.rulith("backup", "while running.zip").stdout
     assert here.stop(signal.SIGINT) == 0
     assert "Traceback" not in here.output
+    assert ("The shared worker stopped" in here.output, here.output.endswith("Stopping.\n")) == (True, True)
+
+
+def test_a_part_of_the_shared_worker_that_fails_is_started_again(monkeypatch):
+    monkeypatch.setattr(shared_worker, "RESTART_SECONDS", 0)
+    part = Mock(side_effect=[OSError, None])
+    shared_worker.keep_running("part", part).join(30)
+    assert part.call_count == 2
 
 
 @pytest.mark.thorough
 def test_with_no_agent_an_instance_says_why_it_waits_and_goes_on_when_a_worker_appears(here):
-    here.up("--no-agent")
+    (here.folder / "mine.py").write_text('from rulith.worker import handler\nwork = handler("work")(lambda job: {})')
+    here.up("--no-agent", "--handlers", "mine.py")
+    assert set(children_of(here)) == {"granian", "rulith.launcher.shared_worker", "rulith.roles tasks mine.py"}
+    assert not [each.path for each in psutil.Process(here.process.pid).memory_maps() if "psycopg" in each.path]
     run = Instance(here.api, here.api.get("/instances")[0]["id"])
     assert (run.status, run.at) == ("RUNNING", "settle")
     assert "none is polling abada:agent. Start `rulith agent-worker`" in run.waiting
@@ -95,6 +119,7 @@ def test_a_child_that_dies_is_started_again_even_the_database(here):
     )
     here.up("--no-starter", "--no-agent", "--handlers", "mine.py")
     assert here.api.get("/processes") == []
+    assert set(children_of(here)) == {"granian", "rulith.roles sweeper", "rulith.roles tasks mine.py"}
     here.api.deploy(process(task()))
 
     for child in psutil.Process(here.process.pid).children():
