@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -21,9 +22,13 @@ def is_waiting_for_approval() -> bool:
 
 
 def report(launcher: psutil.Process) -> None:
-    family = [launcher, *launcher.children(recursive=True)]
-    memory = {process: process.memory_full_info() for process in family}
-    database = [process for process in family if Path(process.exe()).name == "postgres"]
+    memory, database = {}, []
+    for process in [launcher, *launcher.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):  # PostgreSQL's processes come and go.
+            program, memory[process] = Path(process.exe()).name, process.memory_full_info()
+            if program == "postgres":
+                database.append(process)
+    family = list(memory)
     python = [process for process in family if process not in database]
 
     def total(kind: str, processes: list[psutil.Process]) -> int:
