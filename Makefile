@@ -1,7 +1,7 @@
 PYTHON ?= python3
 SEED ?= 1
 RUNS ?= 1000
-BENCH ?= steps turns gateway approvals crowded starts in_flight timers board lists
+BENCH ?= steps turns gateway approvals crowded starts idle in_flight timers board lists
 BIN := .venv/bin
 PIP_INSTALL := python -m pip install --quiet --disable-pip-version-check
 PIP := $(BIN)/$(PIP_INSTALL)

@@ -16,7 +16,7 @@ from engine.access import oidc
 from engine.access.models import Project
 from engine.analysis import metrics
 from engine.apl.tool_servers import ToolServer, check_tool_server
-from engine.db import disk, sealing
+from engine.db import disk, disk_space, sealing
 from engine.db.clock import Now
 from engine.db.pool import borrowed_connection
 from engine.definitions import allow_list
@@ -91,12 +91,12 @@ def keys() -> Findings:
         yield Finding(OK, "The encryption key opens the database.")
 
 
-def disk_space() -> Findings:
-    free, home = disk.free_bytes(folder.path()), folder.path()
-    if disk.is_full(home):
-        yield Finding(FAILED, disk.full_message(home))
+def room_on_disk() -> Findings:
+    free, home = disk_space.free_bytes(folder.path()), folder.path()
+    if disk_space.is_full(home):
+        yield Finding(FAILED, disk_space.full_message(home))
         return
-    said = f"The disk at {disk.mount_point(home)} has {free >> 20:,} MB free."
+    said = f"The disk at {disk_space.mount_point(home)} has {free >> 20:,} MB free."
     yield Finding(WARNING, f"{said} Make room on it soon.") if free < LOW_DISK_BYTES else Finding(OK, said)
 
 
@@ -210,7 +210,7 @@ CHECKS: dict[str, Callable[[], Findings]] = {
     "database": database,
     "migrations": migrations,
     "keys": keys,
-    "disk": disk_space,
+    "disk": room_on_disk,
     "broker": broker,
     "workers": work,
     "issuer": issuer,

@@ -29,7 +29,7 @@ def run() -> None:
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
-    threading.Thread(target=repeat, args=[_work_on_drafts, 1, [], stopping], name="drafts", daemon=True).start()
+    threading.Thread(target=repeat, args=[work_on_drafts, 1, [], stopping], name="drafts", daemon=True).start()
     sweep_until(stopping)
 
 
@@ -73,7 +73,7 @@ def repeat(work: Callable[[], int], seconds: float, topics: list[str] | None, st
             notified.wait(seconds)
 
 
-def _work_on_drafts() -> int:
+def work_on_drafts() -> int:
     """Returns only by raising, as when the database is not up yet. `repeat` then starts it again."""
     found = handlers.load(["rulith.draft_work"])
     options = Options(f"drafts-{os.getpid()}", slots=2, poll_ms=60_000)

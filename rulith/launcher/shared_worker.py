@@ -49,7 +49,7 @@ def main(*, agent: bool) -> None:
     drained = threading.Event()
     keep_running("starter's server", partial(services.serve, services.listen()))
     keep_running("starter's Tool Worker", shop.serve_tools)
-    keep_running("drafts worker", partial(sweeping.repeat, sweeping._work_on_drafts, 1, [], drained))
+    keep_running("drafts worker", partial(sweeping.repeat, sweeping.work_on_drafts, 1, [], drained))
     sweeper = keep_running("sweeper", partial(sweeping.sweep_until, drained))
     roles.serve(workers)
     drained.set()

@@ -14,8 +14,9 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
+from engine.db import disk_space
 from rulith import folder, starter
-from rulith.launcher import disk_space, home
+from rulith.launcher import home
 from rulith.launcher.supervisor import CannotStart, Child, Supervisor, python_command, say
 
 HOST = "127.0.0.1"
