@@ -13,11 +13,10 @@ from engine.apl.tool_servers import ToolServer, check_tool_server
 from engine.cases import connections
 from engine.cases.models import Case, Connection
 from engine.library import Version
-from engine.protocol import exact, redaction
+from engine.protocol import exact, recorded, redaction
 from engine.protocol.documents.kinds import TOOL_SERVER
 from engine.protocol.errors import NotFound
 from engine.protocol.exact import Json
-from engine.runs.journal import entries
 from engine.runs.models import OPEN_TASK, Call, Child, Incident, Run, Task
 from engine.runs.payloads import Payloads
 
@@ -62,7 +61,7 @@ def write_in_question(reader: Principal, incident: Incident) -> Json:
     call = Call.objects.select_related("run").get(id=call_id)
     payloads = Payloads(call.run)
     hidden = [] if allowed(reader, May.READ_PAYLOADS) else payloads.open(call.run.sensitive) or []
-    return {"call": call, "arguments": redaction.redact(entries.arguments_of(payloads.open(call.request)), hidden)}
+    return {"call": call, "arguments": redaction.redact(recorded.arguments_of(payloads.open(call.request)), hidden)}
 
 
 def tool_servers(project_id: UUID) -> list[tuple[Version, ToolServer]]:

@@ -158,4 +158,6 @@ class TaskForm(forms.Form):
         )
         offered = Q(id__in=held) | Q(task=self.task, field=field.id, uploader_id=self.request.user.id)
         found = File.objects.filter(offered, run=self.task.run_id).order_by("id")
+        if not self.is_bound and (pending := [file.id for file in found if file.id not in held]):
+            chosen = {*chosen, *pending} if field.multiple else {pending[-1]}  # Uploaded before a reload.
         return [(self.payloads.open(file.reference), file.id in chosen) for file in found]

@@ -1,6 +1,7 @@
 """Settings: a project's members, API tokens, and the audit log."""
 
 from django import forms as fields
+from django.db.models import Q
 from django.http import HttpResponse
 from django.urls import reverse
 
@@ -12,9 +13,10 @@ from console.search import ID
 from engine.access import audit, identities, oidc, projects, tokens
 from engine.access.models import Member, Role
 from engine.access.permissions import SCOPES, May, allowed, group_name, group_warning
+from engine.runs import starts
 from engine.runs.models import Run
 
-PEOPLE_SHOWN = 25
+PEOPLE_SHOWN, RUNS_SEARCHED = 25, 1000
 ROLES = {
     Role.VIEWER: "reads processes, instances and Cases",
     Role.REVIEWER: "decides the tasks of their groups",
@@ -170,9 +172,22 @@ def _tokens(request: Request, form: TokenForm, issued: str | None) -> HttpRespon
 @page(May.MANAGE)
 def audit_log(request: Request) -> HttpResponse:
     wanted = {name: request.GET.get(name, "") for name in ("by", "action", "about")}
-    listed = paged(request, audit.entries(request.user, request.project_id, **wanted), 100)
+    listed = paged(
+        request,
+        audit.entries(request.user, request.project_id, runs=_runs_called(request, wanted["about"]), **wanted),
+        100,
+    )
     runs = Run.objects.filter(
         project=request.project_id, id__in=[each.subject for each in listed if ID.fullmatch(each.subject)]
     )
     by_id = {str(run.id): run for run in runs.defer("variables")}
     return show(request, "audit", listed=listed, rows=[(each, by_id.get(each.subject)) for each in listed])
+
+
+def _runs_called(request: Request, words: str) -> list[str]:
+    """The newest that have this business key, or these words in their name."""
+    if not words.strip():
+        return []
+    named = Q(definition_name__icontains=words.strip()) | starts.with_business_key(request.project_id, words)
+    found = Run.objects.filter(named, project=request.project_id).order_by("-started_at")
+    return [str(each) for each in found.values_list("id", flat=True)[:RUNS_SEARCHED]]

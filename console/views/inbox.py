@@ -8,7 +8,7 @@ from django.http import HttpResponse, JsonResponse
 from django.urls import reverse
 
 from console import editing, forms, reading
-from console.pages import Request, done, page, show
+from console.pages import Request, done, page, show, warn
 from console.paging import count, paged
 from console.task_form import TaskForm
 from engine import readers
@@ -75,6 +75,8 @@ def _finish(request: Request, task_id: UUID) -> HttpResponse:
         arguments_digest=request.POST.get("digest"),
     ):
         confirmation = f"You signed “{_name(_task(request, task_id))}”. It needs another signature."
+        if replaced := Payloads(task.run).open(_task(request, task_id).answers)[-1]["replaces"]:
+            warn(request, f"Your answer differs from that of {' and '.join(replaced)}, and has replaced it.")
         if arguments:
             confirmation = "Your changes are kept. The changed call waits for its approvers, who sign it afresh."
     elif approval:

@@ -1,7 +1,7 @@
 """The audit log: sign-ins, grants, settings, deploys, decisions and reads of payloads."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 from uuid import UUID
@@ -56,11 +56,12 @@ def audited(action: str, subject: str, *details: str) -> Callable[[Callable[P, T
 
 
 def entries(
-    actor: Principal, project_id: UUID, *, by: str = "", action: str = "", about: str = ""
+    actor: Principal, project_id: UUID, *, by: str = "", action: str = "", about: str = "", runs: Collection[str] = ()
 ) -> QuerySet[AuditEntry]:
     """A project's, newest first. An admin also sees those of the installation.
 
     `action` is a code such as TASK_DECIDED, or some of its words. `about` is any part of a subject or its details.
+    `runs` are the ids of the Runs that it names in other ways, such as by their business key.
     """
     authorize(actor, May.MANAGE, project_id)
     whose = Q(project_id=project_id) | (Q(project_id=None) if allowed(actor, May.CONFIGURE) else Q())
@@ -71,4 +72,6 @@ def entries(
         if "_" in action
         else found.filter(action__contains="_".join(action.upper().split()))
     )
-    return found.filter(Q(subject__icontains=about.strip()) | Q(details__icontains=about.strip())).order_by("-id")
+    return found.filter(
+        Q(subject__icontains=about.strip()) | Q(details__icontains=about.strip()) | Q(subject__in=runs)
+    ).order_by("-id")

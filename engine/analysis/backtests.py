@@ -29,13 +29,13 @@ from engine.db.clock import Now
 from engine.definitions import deploy, documents
 from engine.gate import controls, recall
 from engine.gate.governed import check_governed
+from engine.protocol import recorded
 from engine.protocol.documents import yaml_text
 from engine.protocol.documents.checking import Checker, Surroundings, load
 from engine.protocol.documents.kinds import AGENT, CAPABILITY, CASE, TOOL_SERVER
 from engine.protocol.errors import InvalidRequest, check_range
 from engine.protocol.exact import Json
 from engine.protocol.wire import NOT_SENT, CallKind, CallState, Policy
-from engine.runs.journal import entries
 from engine.runs.models import Call, Task
 from engine.runs.payloads import NONE, Payloads
 from engine.runs.unit import reading
@@ -153,7 +153,7 @@ def _try_tool_server(backtest: Backtest, document: documents.Document, calls: Qu
     rules = load(document.source, check_governed)
     guarded = [f"{document.key}/{tool}" for tool in rules.wanted]
     for call in _latest(backtest, calls.filter(~Q(policy=Policy.READ) | Q(tool_ref__in=guarded)), MAX_CALLS):
-        name, arguments = call.tool_ref.partition("/")[2], entries.arguments_of(Payloads(call.run).open(call.request))
+        name, arguments = call.tool_ref.partition("/")[2], recorded.arguments_of(Payloads(call.run).open(call.request))
         if tool := rules.server.tools.get(name):
             moment = datetime.fromisoformat(call.verdict["at"]) if call.verdict else call.created_at
             verdict = rules.verdict(name, arguments, moment, partial(_memory_at, call, moment))

@@ -5,8 +5,9 @@ from typing import Any
 
 from engine import readers
 from engine.gate import controls
+from engine.protocol import recorded
 from engine.protocol.exact import Json
-from engine.runs.journal import entries, once
+from engine.runs.journal import once
 from engine.runs.models import Call, Incident, Run, Task
 from engine.runs.payloads import Payloads
 
@@ -34,7 +35,7 @@ def _writes(run: Run, request_of: Callable[[Call], Any]) -> list[Json]:
         if event.type == "ACTION_DENIED" and "callId" not in event.details:  # Format 1 made no Call of a Case's.
             found[event.number] = {"tool": event.activity, "verdict": "deny", "sent": False}
         elif (call := calls.get(event.details.get("callId"))) and call.id not in found:
-            found[call.id] = {"tool": tool_of(call), "with": entries.arguments_of(request_of(call))}
+            found[call.id] = {"tool": tool_of(call), "with": recorded.arguments_of(request_of(call))}
             found[call.id] |= {"verdict": verdict(call, reviewed=call.id in reviewed), "sent": bool(call.started_at)}
     return list(found.values())
 

@@ -9,9 +9,9 @@ from engine.access.models import Principal
 from engine.access.permissions import May, allowed
 from engine.evidence import disclosure
 from engine.processes import retries
+from engine.protocol import recorded
 from engine.protocol.outcomes import WORK_FAILED
 from engine.protocol.wire import CallKind, Policy
-from engine.runs.journal import entries
 from engine.runs.models import Call, Incident, Job, Run
 from engine.runs.payloads import Payloads
 
@@ -55,7 +55,7 @@ def of(actor: Principal, incident: Incident) -> EarlierWrites:
 def _of_call(call: Call, with_arguments: bool) -> Write:
     assert call.started_at is not None
     request = disclosure.shown(call.run.project, call.run, call)["request"] if with_arguments else None
-    return Write(call.run, call.activity, call.tool_ref, call.state, call.started_at, entries.arguments_of(request))
+    return Write(call.run, call.activity, call.tool_ref, call.state, call.started_at, recorded.arguments_of(request))
 
 
 def _runs_that_would_start_afresh(incident: Incident) -> list[UUID]:

@@ -13,12 +13,11 @@ from engine.access.permissions import May, authorize
 from engine.analysis import conduct
 from engine.cases.models import LogEntry
 from engine.evidence import disclosure
-from engine.protocol import exact, redaction, relays
+from engine.protocol import exact, recorded, redaction, relays
 from engine.protocol.documents import testcases
 from engine.protocol.errors import InvalidRequest, NotFound, Refused
 from engine.protocol.exact import Json
 from engine.protocol.wire import RELAY_TOPIC, CallKind, CallState
-from engine.runs.journal import entries
 from engine.runs.models import Call, Event, Job, Run, SavedTest, Subscription, Task, TaskStatus
 from engine.runs.payloads import FULL, Payloads
 from engine.runs.unit import command
@@ -55,7 +54,7 @@ def _turns(calls: list[Call], definitions: Json) -> Iterator[Json]:
 def _answers(runs: list[Run], calls: list[Call]) -> Iterator[Json]:
     for call in (each for each in calls if each.kind == CallKind.TOOL and each.started_at and each.finished):
         shown = _shown(call)
-        result, arguments = shown["result"] or {}, entries.arguments_of(shown["request"])
+        result, arguments = shown["result"] or {}, recorded.arguments_of(shown["request"])
         said = result.get("error") or result.get("content") or "It failed."
         answer = {"result": result.get("result", result.get("value", result.get("content")))}
         if call.job and call.job.topic == RELAY_TOPIC and result.get("result"):  # The server's whole MCP result.

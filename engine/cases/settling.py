@@ -11,6 +11,7 @@ from engine.cases.actions import Answer
 from engine.cases.models import Case
 from engine.cases.operations import NO_PROGRESS, Ending
 from engine.gate.controls import DENIED
+from engine.protocol import recorded
 from engine.protocol.wire import CASE_TOPIC, CallKind, CallState
 from engine.providers.directory import Directory
 from engine.runs import ending, work
@@ -123,7 +124,7 @@ def _changes(unit: Unit, case: Case, call: Call) -> str:
 
 def _check_progress(unit: Unit, case: Case, call: Call, reply: Answer, changes: str) -> None:
     request = unit.payloads.open(call.request)
-    digest = unit.payloads.digest([call.tool_ref, entries.arguments_of(request), reply.text, changes, *reply.images])[
+    digest = unit.payloads.digest([call.tool_ref, recorded.arguments_of(request), reply.text, changes, *reply.images])[
         :16
     ]
     case.answers, case.refusals = [*case.answers[1 - REMEMBERED :], digest], case.refusals + 1 if reply.error else 0

@@ -6,14 +6,12 @@ from datetime import datetime
 
 from engine.board import verdicts
 from engine.board.memory import Memory, PastCall, Wanted
-from engine.gate import recall
 from engine.gate.governed import check_governed
-from engine.protocol import exact
+from engine.protocol import exact, recorded
 from engine.protocol.documents.checking import load
 from engine.protocol.documents.kinds import TOOL_SERVER
 from engine.protocol.exact import Json
 from engine.protocol.receipts import Broken
-from engine.runs.journal import entries
 
 
 def was_judged_by_clauses(call: Json) -> bool:
@@ -36,17 +34,17 @@ def rejudge(documents: list[Json], calls: dict[str, Json], events: list[Json]) -
         (server, _, tool), content = call["tool"].partition("/"), call["content"]
         grounds = content.get("grounds", {})
         known = Memory(past.get(server, []), grounds.get("context", {}), grounds.get("caller", {}))
-        asked = (tool, entries.arguments_of(content["request"]), datetime.fromisoformat(call["verdict"]["at"]))
+        asked = (tool, recorded.arguments_of(content["request"]), datetime.fromisoformat(call["verdict"]["at"]))
 
         def recall_all(_: Wanted, known: Memory = known) -> Memory:
             return known
 
         judged = [servers[server, number].verdict(*asked, recall_all) for number in call["verdict"]["versions"]]
         derived = verdicts.objections(filter(None, judged))
-        recorded = [each for each in call["verdict"].get("objections", []) if "clause" in each]
-        if derived != recorded:
+        signed = [each for each in call["verdict"].get("objections", []) if "clause" in each]
+        if derived != signed:
             raise Broken(
-                f"Call {call['number']} records the objections {exact.readable(recorded)}, "
+                f"Call {call['number']} records the objections {exact.readable(signed)}, "
                 f"but the rules and evidence give {exact.readable(derived)}."
             )
         found.append({"number": call["number"], "tool": call["tool"], "objections": derived})
@@ -70,12 +68,12 @@ def _in_order_of_judging(
 def _follow(past: dict[str, PastCall], call: Json, event: Json) -> None:
     if call["sentAt"] is None:
         return
-    arguments, sent_at = entries.arguments_of(call["content"]["request"]), datetime.fromisoformat(call["sentAt"])
+    arguments, sent_at = recorded.arguments_of(call["content"]["request"]), datetime.fromisoformat(call["sentAt"])
     sent = PastCall(call["number"], call["tool"].partition("/")[2], arguments, None, sent_at)
     if event["type"] == "TOOL_CALL_STARTED":  # Only a write has this event.
         past[call["id"]] = sent
     elif event["type"] == "TOOL_CALL_COMPLETED":
-        result = None if call["answeredBy"] else recall.value_of(call["content"]["result"])
+        result = None if call["answeredBy"] else recorded.value_of(call["content"]["result"])
         moment = datetime.fromisoformat(event["at"]) if call["id"] in past else sent_at
         past[call["id"]] = replace(sent, result=result, at=moment)
     elif event["type"] == "TOOL_CALL_FAILED":

@@ -9,7 +9,7 @@ from typing import Any
 from engine.access.permissions import group_name
 from engine.gate import controls, duplicates, pins
 from engine.gate.controls import Judgement, RequiredApproval
-from engine.protocol import edits, exact
+from engine.protocol import edits, exact, recorded
 from engine.protocol.documents.governance import Terms
 from engine.protocol.wire import CallState
 from engine.runs import stops, work
@@ -194,7 +194,7 @@ def approval_of(task: Task) -> Approval | None:
     answer = payloads.open(turn.result) if turn else None
     return Approval(
         call,
-        entries.arguments_of(request := payloads.open(call.request)),
+        recorded.arguments_of(request := payloads.open(call.request)),
         model=turn.model if turn else "",
         reason=str(answer.get("content") or "") if isinstance(answer, dict) else "",
         ref=tool.ref,

@@ -63,6 +63,18 @@ def take_shares(unit: Unit, call: Call, judgement: Judgement) -> Refusal | None:
     return Refusal(why, LIMIT_REACHED)
 
 
+def limit_in_the_way(unit: Unit, judgement: Judgement) -> Limit | None:
+    """One that would refuse the call if it were sent now."""
+    for limit in (each for each in judgement.limits if not each.observe):
+        try:
+            share = _share(unit, limit, judgement.values)
+        except keys.Unmeasurable:
+            return limit
+        if not share.fits(totals.used([share.key, *share.former_keys], unit)):
+            return limit
+    return None
+
+
 def _observe(unit: Unit, call: Call, shares: dict[totals.Share, Limit]) -> None:
     """Note each limit that only observes, and that this call has just taken past its `max`."""
     for share, limit in shares.items():

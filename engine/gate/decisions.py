@@ -4,9 +4,9 @@ from dataclasses import replace
 from uuid import UUID
 
 from engine.access.models import Principal
-from engine.gate import approvals, controls, duplicates
+from engine.gate import approvals, controls, counting, duplicates
 from engine.gate.controls import Judgement, RequiredApproval
-from engine.protocol import edits, exact
+from engine.protocol import edits, exact, recorded
 from engine.protocol.errors import Conflict, InvalidRequest, Refused
 from engine.protocol.exact import Json
 from engine.protocol.wire import MAX_PAYLOAD_BYTES
@@ -40,7 +40,7 @@ def decide(
         call = unit.get(Call, task.call_id)
         request = unit.payloads.open(call.request)
         _require_seen(request, arguments_digest)
-        present = entries.arguments_of(request)
+        present = recorded.arguments_of(request)
         wanted = (present if isinstance(present, dict) else {}) | (arguments or {})
         changed = {name: new for name, _, new in edits.changes(present, wanted)} if arguments else {}
         if not changed:
@@ -55,7 +55,7 @@ def decide(
 
 def _require_seen(request: object, digest: str | None) -> None:
     earlier = edits.of(request)
-    if digest == exact.digest(entries.arguments_of(request)) or not (digest or earlier):
+    if digest == exact.digest(recorded.arguments_of(request)) or not (digest or earlier):
         return
     cause = f"{earlier[-1]['by']} has changed this call" if earlier else "these are not the call's arguments"
     remedy = "Read it again, and then decide." if digest else "Read it, and send its argumentsDigest too."
@@ -83,7 +83,15 @@ def _edit(unit: Unit, call: Call, changed: Json, comment: str | None) -> Judgeme
 
     judgement = driver.judge(unit, job, call)
     if judgement.refusal:
-        raise Refused(f"Nothing was decided. With these changes the call is refused: {judgement.refusal.why}")
+        # The rest of a refusal is its proof, which is for a model.
+        said = [
+            line for line in judgement.refusal.why.splitlines() if line.startswith(tuple(judgement.refusal.clauses))
+        ]
+        raise Refused(
+            f"Nothing was decided. With these changes it is refused: {' '.join(said) or judgement.refusal.why}"
+        )
+    if limit := counting.limit_in_the_way(unit, judgement):
+        raise Refused(f"Nothing was decided. With these changes it would pass the limit '{limit.id}'. {limit.text}")
     return judgement
 
 

@@ -3,9 +3,8 @@
 from typing import Any
 
 from engine.db import sealing
-from engine.protocol import edits, exact
+from engine.protocol import edits, exact, recorded
 from engine.protocol.wire import CallState
-from engine.runs.journal import entries
 from engine.runs.models import Call, Job
 from engine.runs.unit import Unit
 
@@ -45,4 +44,6 @@ def made_in_an_earlier_attempt(unit: Unit, job: Job, call: Call) -> Call | None:
 def _meanings(unit: Unit, call: Call) -> set[str]:
     """Of its arguments, and of those that the model gave if an approver changed them."""
     request = unit.payloads.open(call.request)
-    return set(map(exact.meaning, [entries.arguments_of(request), *(each["before"] for each in edits.of(request)[:1])]))
+    return set(
+        map(exact.meaning, [recorded.arguments_of(request), *(each["before"] for each in edits.of(request)[:1])])
+    )

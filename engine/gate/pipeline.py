@@ -15,7 +15,7 @@ from typing import Any
 from engine.board.values import clipped
 from engine.gate import approvals, controls, counting, duplicates, pins
 from engine.gate.controls import Judgement, Refusal
-from engine.protocol import edits
+from engine.protocol import edits, recorded
 from engine.protocol.wire import CallState, StepReport
 from engine.runs import stops, work
 from engine.runs.journal import answers, entries, once, outcomes
@@ -33,7 +33,7 @@ def propose(unit: Unit, job: Job, report: StepReport, *, key_window: timedelta |
     place = f"{job.id}:{job.attempt}:{report.sequence}"
     key = "" if key_window is None else hashlib.sha256(place.encode()).hexdigest()
     call = entries.append(unit, job, report, idempotency_key=key, key_window=key_window, **fields)
-    duplicates.note_arguments(unit, call, entries.arguments_of(report.request))
+    duplicates.note_arguments(unit, call, recorded.arguments_of(report.request))
     return call
 
 

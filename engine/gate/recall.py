@@ -2,15 +2,13 @@
 
 from collections.abc import Collection
 from datetime import datetime
-from typing import Any
 from uuid import UUID
 
 from engine.board.memory import PastCall, Wanted
 from engine.db.prepared import execute
-from engine.protocol import relays
-from engine.protocol.wire import CallKind, CallState
+from engine.protocol import recorded
+from engine.protocol.wire import CallKind, CallState, Policy
 from engine.runs import rows
-from engine.runs.journal import entries
 from engine.runs.models import Call
 from engine.runs.models.journal import SENT
 from engine.runs.payloads import Payloads
@@ -65,6 +63,13 @@ def before(unit: Unit, judged: Call, moment: datetime, wanted: Wanted) -> list[P
     return past
 
 
+def last_reads(call: Call, most: int) -> list[Call]:
+    """Those that came before this call in its Run, from the same tool server. Oldest first."""
+    reads = Call.objects.filter(SENT, run=call.run_id, policy=Policy.READ, state=CallState.COMPLETED)
+    earlier = reads.filter(number__lt=call.number, tool_ref__startswith=f"{call.tool_ref.partition('/')[0]}/")
+    return list(earlier.order_by("-number")[:most])[::-1]
+
+
 def _counts(call: Call) -> bool:
     is_out = call.is_write and not call.finished
     return call.kind == CallKind.TOOL and call.started_at is not None and (is_out or call.state == CallState.COMPLETED)
@@ -77,23 +82,11 @@ def as_past(payloads: Payloads, call: Call) -> PastCall:
     return PastCall(
         call.number,
         call.tool_ref.partition("/")[2],
-        entries.arguments_of(payloads.open(call.request)),
-        value_of(payloads.open(call.result)) if has_result else None,
+        recorded.arguments_of(payloads.open(call.request)),
+        recorded.value_of(payloads.open(call.result)) if has_result else None,
         _as_in_a_receipt(moment),
     )
 
 
 def _as_in_a_receipt(moment: datetime) -> datetime:
     return moment.replace(microsecond=moment.microsecond // 1000 * 1000)
-
-
-def value_of(stored: Any) -> Any:
-    """The `result` that rules see, from the journal's result of a relay or of an agent's own call."""
-    match stored:
-        case {"value": value}:
-            return value
-        case {"result": dict(result)} | ({"content": _} as result):
-            return relays.value_of(result)
-        case {"error": _}:  # A write whose answer could not be passed on.
-            return None
-    return stored  # Protocol v1 leaves the shape of a result to its worker.

@@ -19,17 +19,17 @@ from engine.board.verdicts import Verdict
 from engine.gate import controls, pins, recall
 from engine.gate.controls import DENIED, GatedTool, Judgement, Refusal, RequiredApproval
 from engine.gate.governed import Governed, check_governed
-from engine.protocol import exact, redaction, schemas
+from engine.protocol import exact, recorded, redaction, schemas
 from engine.protocol.documents import titles
 from engine.protocol.documents.kinds import TOOL_SERVER
 from engine.protocol.errors import InvalidRequest
 from engine.protocol.exact import Json
 from engine.protocol.wire import Delegate, Policy, ToolBinding
-from engine.runs.journal import entries
 from engine.runs.models import Call, Run
 from engine.runs.unit import Unit
 
 MAX_EVIDENCE, MAX_EVIDENCE_CHARACTERS = 20, 20_000  # Earlier results that an approver is shown, and of each.
+LAST_READS = 3  # Shown where no clause says which results matter.
 
 
 def gated(binding: ToolBinding | Delegate) -> GatedTool:
@@ -64,7 +64,7 @@ class Hearing:
 
     def __init__(self, unit: Unit, call: Call, binding: ToolBinding) -> None:
         self.unit, self.call, self.binding = unit, call, binding
-        self.arguments = entries.arguments_of(unit.payloads.open(call.request))
+        self.arguments = recorded.arguments_of(unit.payloads.open(call.request))
         self.versions = dict(versions_in_force(unit.run.project_id, binding))
         self.circumstances: Json = {}  # Only if a clause asks about them.
         self._recalled: dict[int, Call] = {}  # By number.
@@ -168,7 +168,8 @@ def _judge_under(hearing: Hearing, number: int, with_proofs: bool) -> Judgement:
 def _evidence(hearing: Hearing) -> list[Json]:
     payloads = hearing.unit.payloads
     sensitive = payloads.open(hearing.unit.run.sensitive) or []
-    past = [recall.as_past(payloads, call) for call in hearing.rests_on()[-MAX_EVIDENCE:]]
+    shown = hearing.rests_on()[-MAX_EVIDENCE:] or recall.last_reads(hearing.call, LAST_READS)
+    past = [recall.as_past(payloads, call) for call in shown]
     return [
         {
             "tool": each.tool,

@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import Annotated
 from uuid import UUID
 
+from django.db import transaction
 from django.db.models import Q, QuerySet
 from pydantic import Field
 
@@ -123,7 +124,7 @@ class NewPrice(NewRates):
     effective_from: datetime | None = None
 
 
-@audit.audited("PRICE_ADDED", "price")
+@transaction.atomic
 def add(actor: Principal, price: NewPrice) -> Price:
     authorize(actor, May.CONFIGURE)
     known = [*(provider.id for provider in Directory().all), *VENDORS]
@@ -136,6 +137,8 @@ def add(actor: Principal, price: NewPrice) -> Price:
     tiers = [price.tier(0), *(tier.tier(tier.above_input_tokens) for tier in price.tiers)]
     if any(shorter.above >= longer.above for shorter, longer in pairwise(tiers)):
         raise InvalidRequest("Each tier's aboveInputTokens must be greater than 0 and than the one before it.")
+    about = {"input": price.input_per_million, "output": price.output_per_million, "provider": price.provider}
+    audit.record(actor, "PRICE_ADDED", None, price.model, **about, since=f"{start:%Y-%m-%d %H:%M}")
     return Price.objects.create(
         source=Price.Source.ADMIN,
         model=price.model,

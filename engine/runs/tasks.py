@@ -130,7 +130,15 @@ def answer(
     given = _sign(unit, task, outcome or "", variables or {})
     said = {"comment": comment, "variables": given} | ({"arguments": changed_arguments} if changed_arguments else {})
     number = _keep_answer(unit, task, said, [name for name in before if name not in task.signers])
-    audit.record(actor, "TASK_DECIDED", project_id, task.run_id, task=task.id, outcome=outcome)
+    audit.record(
+        actor,
+        "TASK_DECIDED",
+        project_id,
+        task.run_id,
+        task=task.id,
+        outcome=outcome,
+        changed=list(changed_arguments or ()) or None,
+    )
     if comment or not task.signers[1:]:
         task.comment = unit.payloads.seal(comment)
     vetoed = task.kind == Task.Kind.TOOL_APPROVAL and outcome == answers.REJECT  # One rejection is enough.

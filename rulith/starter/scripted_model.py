@@ -58,12 +58,17 @@ def _tool_call(tool: str, arguments: Json) -> Json:
 def _refund(order_id: Any, results: list[str]) -> Json:
     if not results:
         return _call("get_order", order_id=order_id)
-    if not results[-1].startswith("{"):  # An error, or a person's no.
+    answer = results[-1].splitlines()[-1] if results[-1].startswith("An approver changed") else results[-1]
+    if not answer.startswith("{"):  # An error, or a person's no.
         return _say(results[-1], refunded=False)
     order = exact.loads(results[0])
     owed = order["paid"] - order["refunded"]
     if len(results) > 1:
-        return _say(f"The order was {order['delivery']}, so it was refunded.", refunded=True, amount=owed)
+        return _say(
+            f"The order was {order['delivery']}, so it was refunded.",
+            refunded=True,
+            amount=exact.loads(answer)["amount"],
+        )
     if order["delivery"] == "delivered" or not owed:
         return _say("The order arrived intact." if owed else "The order is already refunded.", refunded=False)
     return _call("refund", order_id=order_id, amount=owed, reason=f"{order['item']}: {order['delivery']} in delivery")

@@ -47,11 +47,11 @@
   for (const form of [...document.forms].filter((each) => isKept(each) && keyOf(each) in typed)) {
     const { fields } = typed[keyOf(form)];
     form.setAttribute("data-edited", "");
-    for (const field of fieldsOf(form).filter((each) => nameOf(each) in fields && fields[nameOf(each)] !== valueOf(each))) {
+    for (const field of fieldsOf(form).filter((each) => nameOf(each) in fields)) {
+      if (fields[nameOf(field)] !== valueOf(field)) restored.push(field);
       field[isTick(field) ? "checked" : "value"] = fields[nameOf(field)];
       // What would be sent must be in sight.
       for (let fold = field.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
-      restored.push(field);
     }
   }
   save();

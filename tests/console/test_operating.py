@@ -31,6 +31,9 @@ def test_an_approver_changes_an_amount_and_a_colleagues_older_page_approves_noth
     press(tab, "Approve")
     expect(tab.get_by_role("alert")).to_contain_text("such as 1250 or 12.50")
     tab.get_by_label("Amount").fill("120.50")
+    press(tab, "Claim")
+    expect(tab.get_by_role("button", name="Release")).to_be_visible()
+    expect(tab.get_by_label("Amount")).to_be_visible()
     press(tab, "Approve")
     expect(tab.get_by_text("Your changes are kept")).to_be_visible()
     expect(colleague.locator("#task")).to_have_attribute("data-paused", "")
@@ -198,7 +201,7 @@ def test_a_person_is_invited_given_a_role_and_found_in_the_audit_log_on_a_phone(
     tab.set_viewport_size({"width": 390, "height": 800})
     tab.goto(world.url + "/settings/audit/?action=Roles+revoked&about=newcomer")
     expect(tab.locator("tbody").get_by_text("newcomer")).to_be_visible()
-    tab.goto(world.url + "/settings/audit/?action=decided")
+    tab.goto(world.url + "/settings/audit/?action=decided&about=flow")
     expect(tab.get_by_role("link", name=f"flow {run.id[-8:]}")).to_be_visible()
 
 

@@ -5,7 +5,6 @@ from decimal import Decimal
 import pytest
 
 from engine.protocol.errors import StepRejected
-from tests.governance.test_receipts import verify
 from tests.support.desks import DRIVERS, Desk, Plan, refund
 from tests.support.documents import agent
 from tests.support.gateway import LARGE, Gateway
@@ -35,8 +34,10 @@ def test_the_changed_call_is_sent_once_the_model_is_told_and_the_receipt_has_bot
 
     assert [each.arguments["memo"] for each in desk.shop.effects] == ["We apologise."]
     assert 'memo is "We apologise.", not "Sorry!!". They said: Be formal.' in desk.told.replace('\\"', '"')
-    status, said, _ = verify(client_cli, run)
-    assert (status, all(words in said for words in ("We apologise.", "owner changed it from", "Sorry!!"))) == (0, True)
+    (world.folder / "receipt.json").write_text(client_cli("receipt", run.id)[1])
+    (world.folder / "key.pem").write_text(client_cli("receipt", "--public-key")[1])
+    verified = world.rulith("verify", "receipt.json", "--key", "key.pem")  # In a process that has no Django.
+    assert all(words in verified.stdout for words in ("We apologise.", "owner changed it from", "Sorry!!")), verified
 
 
 def test_a_cases_edit_must_fit_what_the_action_lets_the_model_choose(world):
@@ -105,13 +106,25 @@ def test_an_edit_that_the_schema_or_a_clause_refuses_changes_nothing(world, gate
     assert paid(gateway) == [Decimal("80.50")]
 
 
-def test_an_edit_counts_against_a_limit(world, gateway):
+def test_an_edit_counts_against_a_limit_and_one_that_would_pass_it_is_refused_at_once(world, gateway):
     limit = {"id": "daily", "text": "500 a day.", "action": "refund", "sum": "amount", "every": "day", "max": 500}
     session, fetch = held(gateway, LARGE, limits=[limit])
 
-    session.decide("approve", arguments={"amount": 501})
+    assert "500 a day." in approve(world.api, session.tasks[0], arguments={"amount": 501}).text
+    session.decide("approve", arguments={"amount": 450})
 
-    assert ("500 a day." in fetch().text, paid(gateway)) == (True, [])
+    assert (fetch().state, paid(gateway)) == ("done", [450])
+    assert "500 a day." in gateway.caller().call("refund", order_id="B-2", amount=51).text
+
+
+def test_an_approver_sees_what_was_looked_up_although_no_clause_asks_about_it(gateway, world):
+    caller = gateway.serve(LARGE)
+    caller.call("get_order", order_id="A-1")
+
+    session = gateway.session(caller.call("refund", hold=0, order_id="A-1", amount=150))
+
+    [evidence] = session.tasks[0]["toolApproval"]["grounds"]["evidence"]
+    assert (evidence["tool"], evidence["result"]) == ("get_order", {"customer": "ada", "paid": 500})
 
 
 def test_an_edit_restarts_a_quorum_even_below_the_threshold_and_nobody_signs_what_they_did_not_see(world, gateway):

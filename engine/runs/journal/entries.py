@@ -99,11 +99,6 @@ def record(unit: Unit, call: Call) -> None:
     )
 
 
-def arguments_of(request: Any) -> Any:
-    """What an approver sees. A request in another form than v1's is shown whole."""
-    return request["arguments"] if isinstance(request, dict) and "arguments" in request else request
-
-
 def as_step(payloads: Payloads, call: Call, *, with_payloads: bool) -> Step:
     request, result = payloads.open(call.request), payloads.open(call.result)
     return Step(
