@@ -78,6 +78,11 @@ class RulesForm:
         for section, of_section in ((ThresholdRow.SECTION, self.thresholds), (LimitRow.SECTION, self.limits)):
             if (rules := self._changed_rules(section, of_section)) != self._written(section):
                 changed[section] = rules
+            for rule in rules:
+                if gone := [tool for tool in listed(rule["action"]) if tool not in tools]:
+                    raise InvalidRequest(
+                        f"“{rule['text']}” is about {gone[0]}. Remove that rule too, or offer the tool."
+                    )
         return changed
 
     def _changed_rules(self, section: str, rows: list[RuleRow]) -> list[Json]:

@@ -102,6 +102,9 @@ def _saved(request: Request, draft_id: UUID | None, source: str, *, copy: bool =
         base = _base(request, draft_id)
         return drafts.create(request.user, request.project_id, source, base, title=_form_key(request))
     revision = forms.posted_number(request, "revision") or 0
+    if "restored" in request.POST:  # The page was left while its last save was under way, and never learnt of that.
+        stored = drafts.get(request.user, request.project_id, draft_id)
+        revision += (stored.changed_by, stored.revision) == (request.user.name, revision + 1)
     return drafts.save(request.user, request.project_id, draft_id, revision, source, _form_key(request))
 
 
@@ -162,11 +165,13 @@ def _autosave(request: Request, draft_id: UUID | None, source: str) -> exact.Jso
 
 def _edit(request: Request, draft_id: UUID | None = None) -> HttpResponse:
     """For designer.js: make a change from the form or the canvas, save the text, and answer with the page's parts."""
-    _base(request, draft_id)  # Refuses a draft that is gone.
+    base = _base(request, draft_id)  # Refuses a draft that is gone.
     edit = Edit(request.POST.get("source", ""), request.POST.get("node", ""), authoring.available(request.project_id))
     saved = None
     try:
         edit.source = sent = _source(request)
+        if base and base.kind == PROCESS and not edit.chosen and "name" in request.POST.getlist("changed"):
+            edit.keep_key(base.key)
         edit.make(request.POST)
         if "unsaved" in request.POST or edit.source != sent:
             saved = _autosave(request, draft_id, edit.source)

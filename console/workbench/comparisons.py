@@ -8,6 +8,7 @@ from console.workbench import fields
 from console.workbench.fields import Field, Place
 from engine.apl.expressions import PATH
 from engine.protocol import exact
+from engine.protocol.documents import rewriting
 from engine.protocol.errors import InvalidRequest
 
 SIGNS = {
@@ -74,16 +75,23 @@ def thresholds(place: Place) -> list[Field]:
     def write(start: int, end: int, source: str, typed: list[str]) -> str:
         if not re.fullmatch(_NUMBER, number := "".join(typed).strip()):
             raise InvalidRequest("Write a number, such as 1200 or 49.90.")
-        return place.write(source, rule[:start] + number + rule[end:])
+        return _reworded(place.write(source, rule[:start] + number + rule[end:]), place, rule[start:end], number)
 
     made = []
     for position, found in enumerate(_THRESHOLD.finditer(bare)):
         label = f"{_subject_in_words(bare, found.start())} {SIGNS[found['sign']]}"
         label += f" ({found['unit']})" if found["unit"] else ""
         here = replace(place, name=f"{place.name}.{position}", label=label[:1].upper() + label[1:])
-        hint = "If the wording quotes this number, change it there too."
+        hint = "The wording follows, if it has this number once."
         made.append(Field(here, "line", [found["number"]], partial(write, *found.span("number")), hint=hint))
     return made
+
+
+def _reworded(source: str, rule: Place, old: str, new: str) -> str:
+    """Approvers read the clause's wording, so it must not go on naming the old threshold."""
+    path = (*rule.path[:-1], "text")
+    wording, count = re.subn(rf"(?<![\w.,]){re.escape(old)}(?![.,]?\d|\w)", new, str(rewriting.value(source, path)))
+    return rewriting.assign(source, path, wording) if count == 1 else source
 
 
 def _subject_in_words(rule: str, end: int) -> str:

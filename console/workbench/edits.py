@@ -8,6 +8,7 @@ from console.workbench import form
 from console.workbench.fields import Field, Group
 from engine.apl import flow_edits
 from engine.definitions import authoring, documents
+from engine.protocol.documents import rewriting
 from engine.protocol.documents.checking import Surroundings
 from engine.protocol.errors import InvalidRequest
 from engine.protocol.exact import Json
@@ -22,6 +23,11 @@ class Edit:
     available: Json
     faults: dict[str, str] = field(default_factory=dict)  # By the name of the field.
     refusal: str = ""
+
+    def keep_key(self, key: str) -> None:
+        """A process without a key takes it from its name, so a new name would make it a second process."""
+        if not rewriting.value(self.source, ("metadata", "key")):
+            self.source = rewriting.assign(self.source, ("metadata", "key"), key)
 
     def make(self, posted: QueryDict) -> None:
         for name in posted.getlist("changed"):

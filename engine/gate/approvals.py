@@ -10,7 +10,7 @@ from engine.access.permissions import group_name
 from engine.gate import controls, duplicates, pins
 from engine.gate.controls import Judgement, RequiredApproval
 from engine.protocol import edits, exact, recorded
-from engine.protocol.documents.governance import Terms
+from engine.protocol.documents.governance import Limit, Terms
 from engine.protocol.wire import CallState
 from engine.runs import stops, work
 from engine.runs.journal import entries, states
@@ -46,10 +46,10 @@ def ask(unit: Unit, job: Job, call: Call, required: list[RequiredApproval]) -> N
         )
 
 
-def explained(judgement: Judgement) -> list[RequiredApproval]:
-    """Its approvals, with what an approver reads first."""
+def explained(judgement: Judgement, limit: Limit | None = None) -> list[RequiredApproval]:
+    """Its approvals, with what an approver reads first. A `limit` would refuse the call as things stand."""
     shown = {"title": judgement.title, "evidence": judgement.evidence, "editable": judgement.editable}
-    more = {name: each for name, each in shown.items() if each}
+    more = {name: each for name, each in shown.items() if each} | ({"limit": limit.text} if limit else {})
     return [replace(each, grounds=(each.grounds or {}) | more or None) for each in judgement.approvals]
 
 

@@ -110,4 +110,4 @@ def _ask_about(unit: Unit, task: Task, call: Call, judgement: Judgement) -> bool
 
 
 def _retitled(approval: RequiredApproval, title: str) -> RequiredApproval:
-    return replace(approval, grounds=(approval.grounds or {}) | {"title": title})
+    return replace(approval, grounds=(approval.grounds or {}) | {"title": title, "limit": None})

@@ -67,7 +67,7 @@ def screen(unit: Unit, job: Job, call: Call) -> Judgement | None:
     call.once_keys, call.errors_are_harmless = counting.once_keys(unit, judgement), judgement.errors_are_harmless
 
     if not approvals.are_given(unit, call, judgement.approvals):
-        approvals.ask(unit, job, call, approvals.explained(judgement))
+        approvals.ask(unit, job, call, approvals.explained(judgement, counting.limit_in_the_way(unit, judgement)))
         return None
     return judgement
 

@@ -138,7 +138,7 @@ function restoreUnsaved() {
   setText(kept.text);
   byId("node").replaceChildren();
   say("notice", "What you typed here last time had not been saved, and is restored.");
-  ask();
+  ask({ restored: "" });
 }
 
 // Showing the answer

@@ -171,6 +171,7 @@ def test_changing_rules_touches_nothing_else_in_the_text(world, gateway, admin):
     rules = admin.get(RULES)
     assert "No negative refunds." in rules
     assert "Nothing has changed." in press(admin, rules, "deploy")
+    assert "is about refund. Remove that rule too" in press(admin, rules, "deploy", {"tool-refund-policy": ""})
     assert "This still says 100" in press(admin, rules, "deploy", {"constitution-0-amount": "250.50"})
 
     changes = {"constitution-0-amount": "250.50", "constitution-0-text": "Finance approves large refunds."}

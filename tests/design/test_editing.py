@@ -7,6 +7,7 @@ import pytest
 
 from engine.apl import flow_edits, palette
 from engine.definitions import authoring, documents
+from engine.library import Version
 from engine.protocol.documents import yaml_text
 from engine.protocol.documents.checking import Surroundings
 from engine.protocol.errors import InvalidRequest
@@ -259,3 +260,30 @@ def test_random_canvas_edits_keep_every_comment_and_a_graph_that_can_be_drawn(se
         assert followed == sorted((each.id, target) for each in graph.nodes.values() for _, target in each.exits())
         assert {target for _, target in followed} <= graph.nodes.keys(), source
     assert made >= 8
+
+
+def test_a_new_name_keeps_a_deployed_processs_key(world, admin):
+    source = palette.BLANK.replace("New process", "Expense check")
+    world.deploy(source)
+    base = Version.objects.get().id
+
+    answer = edit(admin, source, typed={"name": "Expense review"}, base=base)
+
+    assert (answer["key"], "Expense review" in answer["source"]) == ("expense_check", True)
+
+
+def test_a_clauses_wording_follows_its_threshold(world, admin):
+    source = Example(world, "refunds").folder.joinpath("refunds.capability.yaml").read_text()
+
+    answer = edit(admin, source, "clause:large-refund", {"require.0": "10"})
+
+    assert ("come to more than 10." in answer["source"], "<= 10'" in answer["source"]) == (True, True)
+
+
+def test_text_that_is_restored_goes_on_in_its_draft_only_after_ones_own_last_save(world, admin):
+    first = edit(admin, palette.BLANK, unsaved="")["saved"]
+    again = {"path": first["address"], "unsaved": "", "revision": first["revision"]}
+    edit(admin, palette.BLANK + "# The answer to this save is lost.\n", **again)
+
+    assert edit(admin, palette.BLANK + "# More.\n", restored="", **again)["saved"]["address"] == first["address"]
+    assert edit(admin, palette.BLANK + "# Older.\n", restored="", **again)["saved"]["address"] != first["address"]

@@ -5,6 +5,8 @@ from decimal import Decimal
 import pytest
 
 from engine.protocol.errors import StepRejected
+from tests.console.scenes import task_path
+from tests.console.visitor import ADMIN, Visitor
 from tests.support.desks import DRIVERS, Desk, Plan, refund
 from tests.support.documents import agent
 from tests.support.gateway import LARGE, Gateway
@@ -115,6 +117,8 @@ def test_an_edit_counts_against_a_limit_and_one_that_would_pass_it_is_refused_at
 
     assert (fetch().state, paid(gateway)) == ("done", [450])
     assert "500 a day." in gateway.caller().call("refund", order_id="B-2", amount=51).text
+    too_much = gateway.session(gateway.caller().call("refund", hold=0, order_id="B-2", amount=101))
+    assert "a limit had no room for it" in Visitor(*ADMIN).get(task_path(too_much))
 
 
 def test_an_approver_sees_what_was_looked_up_although_no_clause_asks_about_it(gateway, world):
