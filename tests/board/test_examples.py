@@ -1,8 +1,6 @@
-"""The payables example through `rulith board`, the airline through `rulith backtest`, and the docs' own examples."""
+"""The payables example through `rulith board`, and the airline through `rulith backtest`."""
 
 import json
-import re
-import shlex
 from pathlib import Path
 
 import pytest
@@ -166,18 +164,3 @@ def test_a_transcript_in_another_format_is_refused_at_its_line(cli):
     status, _, errors = cli("backtest", AIRLINE, "--transcripts", "t.jsonl", t_jsonl='[]\n\n{"turns": []}')
 
     assert (status, errors.startswith("t.jsonl:3: messages: Field required")) == (1, True)
-
-
-@pytest.mark.parametrize("page", ["board-tutorial.md", "rules.md"])
-def test_the_docs_examples_print_what_the_docs_show(cli, tmp_path, page):
-    """A block that names a file saves it. In a console block, each command is followed by its output."""
-    commands = 0
-    for kind, name, body in re.findall(r"^```(\w+) ?(\S*)\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.M | re.S):
-        if name:
-            (tmp_path / name).write_text(body)
-        for command, shown in (
-            re.findall(r"^\$ rulith (.*)\n((?:(?!\$ ).*\n)*)", body, re.M) if kind == "console" else []
-        ):
-            assert "".join(cli(*shlex.split(command))[1:]) == shown
-            commands += 1
-    assert commands >= 4

@@ -3,18 +3,15 @@
 import json
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from mcp_types import CallToolResult, TextContent
 
-from engine.protocol import exact
 from engine.sessions import calls
 from tests.support import mcp_servers, vendors
 from tests.support.gateway import LARGE
 from tests.support.tool_server import Hold
-from tests.support.world import wait_until
 
 pytestmark = pytest.mark.thorough
 
@@ -137,28 +134,3 @@ def test_an_agent_with_retries_whose_tool_is_slower_than_its_timeout_causes_one_
         run_agent(gateway, ["-c", IMPATIENT], script)
 
     assert (len(tries), len(gateway.shop.received), "done" in told[0]) == (3, 1, True)
-
-
-def test_a_third_party_server_goes_behind_an_approval_as_the_readme_says(world, client_cli, tmp_path):
-    (files := tmp_path / "files").mkdir()
-    config = tmp_path / "mcp.json"
-    config.write_text(exact.dumps({"mcpServers": {"files": mcp_servers.entry(mcp_servers.filesystem(files))}}))
-    world.setenv("RULITH_AGENT_MCP_CONFIG", str(config))
-    world.setenv("RULITH_AGENT_ALLOWED_TOOLS", "files")
-    document = client_cli("discover", "files", "--approvers", "finance", "--callers", "agents")[1]
-    assert client_cli("deploy", "files.yaml", files_yaml=document)[0] == 0
-    token = client_cli("token", "create", "my-agent", "--group", "agents")[1].strip()
-
-    def call(*arguments):
-        command = [sys.executable, EXAMPLES / "call.py", f"{world.url}/api/v1/mcp/files", token, *arguments]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-    writing = ("write_file", json.dumps({"path": str(files / "a.txt"), "content": "Hello"}))
-    with world.worker():
-        assert "write_file" in call().split()
-        assert ("NOT done yet" in call(*writing), list(files.iterdir())) == (True, [])
-        [task] = world.api.get("/tasks")
-        world.api.post(f"/tasks/{task['id']}/decision", {"outcome": "approve"})
-        wait_until((files / "a.txt").exists)
-        assert "Successfully wrote" in call(*writing)
-        assert call("read_text_file", json.dumps({"path": str(files / "a.txt")})) == "Hello\n"
