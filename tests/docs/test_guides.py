@@ -1,4 +1,4 @@
-"""The README and every guide, followed in the order of docs/README.md on one installation, as a newcomer would."""
+"""The README and every guide, followed in the order of docs/README.md, as a newcomer would."""
 
 import json
 import shlex
@@ -99,8 +99,6 @@ def model(reader, page):
 
 
 def production(reader, page):
-    reader.stop_rulith()
-
     reader.follow(page)
 
     assert "https://rulith.example.com/sign-in/" in reader.site.output
@@ -112,16 +110,31 @@ def upgrade(reader, page):
     reader.follow(page, bold={"ctrl-c": reader.stop_rulith}, left_out=left_out)
 
 
-GUIDES = [gateway, process, case, approvals, model, production, upgrade]
+ON_THE_STARTER = [gateway, process, case, approvals, model]
+IN_PRODUCTION = [production, upgrade]
 
 
-def test_the_readme_and_the_guides_do_what_they_show(here):
-    pages = {f"docs/guides/{guide.__name__}.md": guide for guide in GUIDES}
-    assert {ROOT / page for page in pages} == set((ROOT / "docs/guides").iterdir())
+def follow_each(reader, guides):
+    for guide in guides:
+        guide(reader, f"docs/guides/{guide.__name__}.md")
+    reader.stop_rulith()
+
+
+def test_every_guide_is_followed():
+    followed = {f"{guide.__name__}.md" for guide in [*ON_THE_STARTER, *IN_PRODUCTION]}
+
+    assert {page.name for page in (ROOT / "docs/guides").iterdir()} == followed
+
+
+def test_the_readme_and_the_guides_on_the_starter_do_what_they_show(here):
     reader = Reader(here)
 
-    for page, follow in {"README.md": readme, **pages}.items():
-        follow(reader, page)
+    readme(reader, "README.md")
+    follow_each(reader, ON_THE_STARTER)
+
+
+def test_going_to_production_and_upgrading_do_what_they_show(here):
+    follow_each(Reader(here), IN_PRODUCTION)
 
 
 def test_the_rule_language_prints_what_its_page_shows(here):
