@@ -7,14 +7,17 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
 from typing import Any
+from urllib.request import getproxies
 
 import httpx2
 
 from engine.protocol import exact
 from workers.agent import chat_replies
 from workers.network import tls
+from workers.transport import DirectTransport
 
 MAX_REPLY_BYTES = 8 << 20
+KEEPALIVE_SECONDS = 5
 
 
 @dataclass
@@ -90,8 +93,11 @@ def _mend_responses(exchange: Exchange, body: exact.Json) -> None:
 @cache
 def client() -> httpx2.AsyncClient:
     # The worker's slots already limit how many there are.
-    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=32)
-    return _Client(verify=tls(), limits=limits, timeout=3600)
+    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=KEEPALIVE_SECONDS)
+    # httpx follows HTTPS_PROXY, NO_PROXY and their like only when it is given no transport.
+    has_proxy = getproxies().keys() & {"http", "https", "all"}
+    transport = None if has_proxy else DirectTransport(tls(), KEEPALIVE_SECONDS)
+    return _Client(transport=transport, verify=tls(), limits=limits, timeout=3600)
 
 
 def exact_arguments(exchange: Exchange) -> list[str] | None:

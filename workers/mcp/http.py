@@ -17,7 +17,11 @@ from workers.client_credentials import NoToken
 from workers.mcp.exchange import MAX_RESPONSE_BYTES, TOO_LARGE, Exchange, Exchanges
 from workers.mcp.servers import Endpoint
 from workers.network import why_unreachable
+from workers.transport import DirectTransport
 
+# Idle connections are dropped before most servers drop them, or a write could go down a dead one.
+KEEPALIVE_SECONDS = 2
+LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=KEEPALIVE_SECONDS)
 NOT_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 
 # A server may close an answer's stream, to be resumed with a GET. The SDK sends that from the task of the POST.
@@ -40,10 +44,12 @@ async def transport(endpoint: Endpoint, exchanges: Exchanges) -> AsyncIterator[A
 
 class Wire(httpx2.AsyncBaseTransport):
     def __init__(self, endpoint: Endpoint, exchanges: Exchanges) -> None:
-        # Idle connections are dropped before most servers drop them, or a write could go down a dead one.
-        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=2)
         network = endpoint.network
-        self.inner = httpx2.AsyncHTTPTransport(verify=network.tls(), proxy=network.proxy, limits=limits)
+        self.inner: httpx2.AsyncBaseTransport
+        if network.proxy:
+            self.inner = httpx2.AsyncHTTPTransport(verify=network.tls(), proxy=network.proxy, limits=LIMITS)
+        else:
+            self.inner = DirectTransport(network.tls(), KEEPALIVE_SECONDS)
         self.oauth, self.exchanges = endpoint.oauth, exchanges
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
