@@ -1,17 +1,24 @@
 """A pydantic-ai model for each API and type of provider. Each SDK takes a second to import, so only when needed."""
 
-from functools import lru_cache
+import threading
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any
 
 from pydantic_ai.models import Model
 
+from engine.protocol.exact import Json
 from engine.protocol.providers import Endpoint, Provider
 from workers.agent import provider_http
+
+# A cache alone would let every Job that arrives before the first has finished build a model and a client of its own.
+_building = threading.Lock()
 
 
 def model_for(provider: Provider, name: str, refused: frozenset[str]) -> Model:
     """`refused` names what this model has refused before; see `provider_errors.refused_features`."""
-    return _build(provider.type, provider.endpoint(), provider.api_key, provider.wire_name(name), refused)
+    with _building:
+        return _build(provider.type, provider.endpoint(), provider.api_key, provider.wire_name(name), refused)
 
 
 @lru_cache(maxsize=256)
@@ -53,6 +60,8 @@ def _openai_style(kind: str, endpoint: Endpoint, key: str, name: str, refused: f
         max_retries=0,
         http_client=provider_http.client(),
     )
+    creator = client.responses if endpoint.api == "responses" else client.chat.completions
+    creator.create = partial(_create_without_walking, creator.create)
     profile = _profile(kind, refused)
     if endpoint.api == "chat" and kind == "deepseek":
         from pydantic_ai.models.deepseek import DeepSeekChatModel
@@ -71,6 +80,15 @@ def _openai_style(kind: str, endpoint: Endpoint, key: str, name: str, refused: f
     )
     model_class = OpenAIResponsesModel if endpoint.api == "responses" else OpenAIChatModel
     return model_class(name, provider=provider, profile=profile)
+
+
+def _create_without_walking(create: Callable[..., Any], *, extra_body: Json | None = None, **parameters: Any) -> Any:
+    """OpenAI's SDK walks the whole conversation against its type hints on every turn, though it is plain JSON already.
+
+    It sends `extra_body` as it is, in place of any parameters of the same names.
+    """
+    bulky = {name: parameters[name] for name in ("messages", "input", "tools") if parameters.get(name)}
+    return create(**parameters | dict.fromkeys(bulky, ()), extra_body=bulky | (extra_body or {}))
 
 
 def _profile(kind: str, refused: frozenset[str]) -> Any:
