@@ -1,5 +1,6 @@
 """The HTTP layer under the vendors' SDKs. It caps each reply, and keeps what the SDKs lose in reading one."""
 
+import atexit
 import json
 from contextlib import aclosing
 from contextvars import ContextVar
@@ -12,6 +13,7 @@ from urllib.request import getproxies
 import httpx2
 
 from engine.protocol import exact
+from workers import portal
 from workers.agent import chat_replies
 from workers.network import tls
 from workers.transport import DirectTransport
@@ -97,7 +99,9 @@ def client() -> httpx2.AsyncClient:
     # httpx follows HTTPS_PROXY, NO_PROXY and their like only when it is given no transport.
     has_proxy = getproxies().keys() & {"http", "https", "all"}
     transport = None if has_proxy else DirectTransport(tls(), KEEPALIVE_SECONDS)
-    return _Client(transport=transport, verify=tls(), limits=limits, timeout=3600)
+    shared = _Client(transport=transport, verify=tls(), limits=limits, timeout=3600)
+    atexit.register(lambda: portal.run(shared.aclose()))  # aiohttp logs an error for a session that is left open.
+    return shared
 
 
 def exact_arguments(exchange: Exchange) -> list[str] | None:
