@@ -1,6 +1,7 @@
-"""One Agent Worker process with 500 model requests in flight, counted at a scripted model on loopback."""
+"""One Agent Worker process with 2,000 model requests in flight, counted at a scripted model on loopback."""
 
 import os
+import resource
 import subprocess
 import sys
 import threading
@@ -11,11 +12,17 @@ import psutil
 from benchmarks import installation
 from tests.support import documents, vendors
 
-REQUESTS, HOLD_SECONDS, LIMIT_SECONDS = 500, 15, 180
+REQUESTS, LIMIT_SECONDS = 2000, 300
+# Each lease is renewed when a third of it has passed. The default of 30 s would mean 200 heartbeats a second, which a
+# worker that shares its core cannot keep up.
+LEASE_SECONDS = 90
+HOLD_SECONDS = LEASE_SECONDS / 3 + 5  # Long enough for a round of heartbeats.
 MAX_MEGABYTES, MAX_CONNECTIONS = 1024, 20
 
 
 def main() -> None:
+    # Each request is an open file here and in the worker, and many systems begin with room for only 1,024.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (2 * REQUESTS, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     release = threading.Event()
 
     def script(conversation: object) -> object:
@@ -33,10 +40,16 @@ def main() -> None:
         from engine.processes import driver
         from engine.runs.models import Run, Status
 
-        deploy.deploy(ENGINE, DEFAULT_PROJECT, documents.process(documents.agent(timeout_ms=120_000, budget_usd=1)))
+        agent = documents.agent(timeout_ms=LIMIT_SECONDS * 1000, budget_usd=1)
+        deploy.deploy(ENGINE, DEFAULT_PROJECT, documents.process(agent))
         for _ in range(REQUESTS):
             driver.start(ENGINE, DEFAULT_PROJECT, "flow", {})
-        settings = {"RULITH_AGENT_MAX_TASKS": str(REQUESTS), "PGAPPNAME": "measured"}
+        settings = {
+            "RULITH_AGENT_MAX_TASKS": str(REQUESTS),
+            "RULITH_AGENT_LOCK_DURATION_MS": str(LEASE_SECONDS * 1000),
+            "RULITH_AGENT_MAX_TIMEOUT_MS": str(LIMIT_SECONDS * 1000),
+            "PGAPPNAME": "measured",
+        }
         worker = psutil.Popen(
             [sys.executable, "-m", "rulith.roles", "agent"], env=os.environ | settings, stdin=subprocess.DEVNULL
         )
@@ -49,19 +62,22 @@ def main() -> None:
                 megabytes = max(megabytes, worker.memory_info().rss >> 20)
                 in_flight = in_flight if release.is_set() else len(model.asked)
                 full_at = full_at or (time.monotonic() if in_flight >= REQUESTS else None)
-                if full_at and time.monotonic() > full_at + HOLD_SECONDS:  # Long enough for a round of heartbeats.
+                if full_at and time.monotonic() > full_at + HOLD_SECONDS:
                     release.set()
-                time.sleep(0.1)
+                time.sleep(0.25)
         finally:
             release.set()
+            cpu_seconds = sum(worker.cpu_times()[:2])
             worker.terminate()
-            worker.wait(60)
+            for stuck in psutil.wait_procs([worker], 60)[1]:
+                stuck.kill()
         completed = Run.objects.filter(status=Status.COMPLETED).count()
         connection.close()
         connection.close_pool()
     print(f"In flight at once: {in_flight}, {(full_at or began) - began:.0f} s after the worker was started")
     print(f"Peak memory: {megabytes} MB (limit {MAX_MEGABYTES}); connections: {connections} (limit {MAX_CONNECTIONS})")
     print(f"Instances completed: {completed}; model requests in all: {len(model.asked)}")
+    print(f"The worker's CPU time: {cpu_seconds:.0f} s")
     met = (
         in_flight == completed == len(model.asked) == REQUESTS
         and megabytes < MAX_MEGABYTES
