@@ -1,5 +1,6 @@
 """The HTTP layer under the vendors' SDKs. It caps each reply, and keeps what the SDKs lose in reading one."""
 
+import atexit
 import json
 from contextlib import aclosing
 from contextvars import ContextVar
@@ -7,14 +8,18 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
 from typing import Any
+from urllib.request import getproxies
 
 import httpx2
 
 from engine.protocol import exact
+from workers import portal
 from workers.agent import chat_replies
 from workers.network import tls
+from workers.transport import DirectTransport
 
 MAX_REPLY_BYTES = 8 << 20
+KEEPALIVE_SECONDS = 5
 
 
 @dataclass
@@ -90,8 +95,13 @@ def _mend_responses(exchange: Exchange, body: exact.Json) -> None:
 @cache
 def client() -> httpx2.AsyncClient:
     # The worker's slots already limit how many there are.
-    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=32)
-    return _Client(verify=tls(), limits=limits, timeout=3600)
+    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=KEEPALIVE_SECONDS)
+    # httpx follows HTTPS_PROXY, NO_PROXY and their like only when it is given no transport.
+    has_proxy = getproxies().keys() & {"http", "https", "all"}
+    transport = None if has_proxy else DirectTransport(tls(), KEEPALIVE_SECONDS)
+    shared = _Client(transport=transport, verify=tls(), limits=limits, timeout=3600)
+    atexit.register(lambda: portal.run(shared.aclose()))  # aiohttp logs an error for a session that is left open.
+    return shared
 
 
 def exact_arguments(exchange: Exchange) -> list[str] | None:
