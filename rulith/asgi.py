@@ -6,9 +6,7 @@ the view runs, so a held call, a long poll or an event stream costs none (engine
 
 import asyncio
 import os
-import resource
 from collections.abc import Callable
-from contextlib import suppress
 from io import BytesIO
 
 import django
@@ -22,7 +20,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rulith import bodies
-from rulith.startup import tune_collector
+from rulith.startup import allow_more_open_files, tune_collector
 
 tune_collector()
 if not settings.configured:
@@ -31,10 +29,7 @@ if not settings.configured:
 
 from engine.api.handover import Handover, threads  # noqa: E402
 
-MOST_OPEN_FILES = 65_536
-with suppress(ValueError, OSError):  # Each connection is a file, and many systems begin with room for only 1,024.
-    _soft, _hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(_soft, min(MOST_OPEN_FILES, _hard)), _hard))
+allow_more_open_files()
 
 _django = BaseHandler()
 _django.load_middleware()

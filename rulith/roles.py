@@ -16,7 +16,7 @@ from engine.protocol.engine import Engine
 from engine.protocol.errors import EngineUnavailable
 from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC, RELAY_TOPIC
 from rulith import folder, logs, starter
-from rulith.startup import tune_collector
+from rulith.startup import allow_more_open_files, tune_collector, tune_for_many_threads
 from workers import handlers
 from workers.runtime import Options, Worker
 from workers.spool import Spool, SpoolingWorker
@@ -50,6 +50,8 @@ def agent_workers(engine: Engine, *, starter_tools: bool = False, spool_name: st
     from workers.agent import attempt, relay
     from workers.agent.options import AgentOptions
 
+    allow_more_open_files()
+    tune_for_many_threads()
     options = replace(AgentOptions.from_environment(), spool=_agent_spool(spool_name))
     if starter_tools:
         options.allowed_tools.append(starter.tool_server_url())

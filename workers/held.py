@@ -17,6 +17,9 @@ T = TypeVar("T")
 
 RETRY_SECONDS = 600  # How long a request is repeated to an engine that does not answer.
 
+# With thousands of Jobs in flight, their requests would all wait in the database's pool, and heartbeats behind them.
+_asking = threading.Semaphore(32)
+
 
 class LetGo(Exception):
     """Stop working on this Job and report nothing. The journal has all that was done."""
@@ -40,7 +43,8 @@ class Held:
         give_up_at, pause = time.monotonic() + RETRY_SECONDS, 0.2
         while True:
             try:
-                return request()
+                with _asking:
+                    return request()
             except EngineUnavailable:
                 if time.monotonic() > give_up_at:
                     raise LetGo from None
