@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
@@ -35,7 +36,7 @@ def current(unit: Unit) -> Board:
     """The Case's board at the command's time. It is cached, so that the next command reuses its derived facts."""
     case, cached = case_of(unit), _cache.get(unit.run.id)
     board = cached.board if cached and cached.head == case.head else _brought_to(unit, cached, case.revision)
-    return _keep(case, _at(board, unit.run.ended_at or unit.now))
+    return _keep(_cache, unit, _at(board, unit.run.ended_at or unit.now))
 
 
 def last_seen(unit: Unit) -> Board:
@@ -46,7 +47,7 @@ def last_seen(unit: Unit) -> Board:
 def note_seen(unit: Unit) -> None:
     case = case_of(unit)
     case.seen, case.seen_at = case.revision, unit.now
-    _seen.put(case.id, case.id, _Cached(case.revision, case.head, current(unit)))
+    _keep(_seen, unit, current(unit))
 
 
 def _at(board: Board, moment: datetime) -> Board:
@@ -79,8 +80,12 @@ def _entries(unit: Unit, rows: list[LogEntry]) -> Iterator[Entry]:
         yield read_entry(unit.payloads.open(row.entry) | ({"result": result} if row.call_id else {}))
 
 
-def _keep(case: Case, board: Board) -> Board:
-    _cache.put(case.id, case.id, _Cached(case.revision, case.head, board))
+def _keep(cache: RunCache[_Cached], unit: Unit, board: Board) -> Board:
+    """A board that is ahead of the log is of no use, and the next command would have to work it all out again."""
+    case = case_of(unit)
+    if (before := cache.get(case.id)) and before.head != case.head:
+        unit.tx.undo.append(partial(cache.put, case.id, case.id, before))
+    cache.put(case.id, case.id, _Cached(case.revision, case.head, board))
     return board
 
 
@@ -99,7 +104,7 @@ def append(unit: Unit, entries: Sequence[Entry]) -> None:
             entry=unit.payloads.seal(entry.model_dump(exclude={"result"})),
             call_id=UUID(entry.origin) if isinstance(entry, Result) else None,
         ).id
-    _keep(case, board)
+    _keep(_cache, unit, board)
 
 
 def batch(stated: Any, retracted: Any, party: Literal["input", "agent"], origin: str) -> list[Entry]:

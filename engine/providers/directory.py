@@ -180,7 +180,7 @@ class Directory:
         if model := _model_from_environment():
             yield model
         for provider in sorted(self.enabled, key=_default_order):
-            named = filter(None, [provider.default_model, *self.allowed_models])
+            named = filter(None, [provider.default_model, *self.allowed_models, VENDORS[provider.type].default_model])
             routed = [model for model in named if self.allows(model) and self.provider_for(model) is provider]
             yield from [model for model in routed if self.is_known_to_serve(provider, model)] or routed
 

@@ -94,6 +94,7 @@ class Command:
         self.units: dict[UUID, Unit] = {}
         self.projects: dict[UUID, Project] = {}
         self.totals: dict[str, TotalChange] = {}  # See `journal.totals`.
+        self.undo: list[Callable[[], None]] = []  # Puts caches back, if an optimistic try does not commit.
         self.switches: set[str] = set()  # The stop switches that an optimistic try takes to be off.
 
     def create(self, run: Run) -> "Unit":
@@ -201,6 +202,8 @@ def on_leased_job(actor: Principal, job_id: UUID, decide: Callable[["Unit", Job]
             commit_counts.add(Outcome.OPTIMISTIC)
             unit.remember()
             return answer
+        for undo in reversed(unit.tx.undo):
+            undo()
     commit_counts.add(outcome)
     with command(actor, May.WORK) as tx:
         return decide(*tx.lock_owner(Job, job_id))

@@ -36,6 +36,7 @@ def test_validate_gives_file_line_column_cause_and_remedy(tmp_path):
 
 
 def test_deploy_takes_a_folder_in_dependency_order_and_all_or_nothing(world):
+    world.setenv("RULITH_AGENT_ALLOWED_TOOLS", "shop")
     (world.folder / "a.yaml").write_text(process(agent(tools=SHOP_REFS)))
     (world.folder / "z.yaml").write_text(tool_server("https://shop.example/mcp"))
     (world.folder / "m.yaml").write_text("version: abada.io/v1")

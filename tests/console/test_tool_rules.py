@@ -183,7 +183,7 @@ def test_changing_rules_touches_nothing_else_in_the_text(world, gateway, admin):
         ("  # Nobody uses this any more.\n  notify: { policy: write, idempotency: none }\n", ""),
         ("policy: approval_required", "policy: write"),
         ("    approvers: [finance]\n", ""),
-        ("Finance approves refunds above 100.", '"Finance approves large refunds."'),
+        ("Finance approves refunds above 100.", "Finance approves large refunds."),
         ("A <= 100", "A <= 250.50"),
         ("max: 500.00", "max: 900"),
     ]:

@@ -217,7 +217,8 @@ def test_a_capability_has_a_graph_and_forms_too(admin):
     assert all(f'data-flow="{flow}"' in opened["graph"] for flow in flows)
     assert "Now - order delivered is at most (days)" in opened["node"]
     changed = edit(admin, REFUNDS, "clause:in-time", {"require.0": "30", "else": "legal, finance"})["source"]
-    assert changed == REFUNDS.replace("days(60)'", "days(30)'\n    else: { review: [legal, finance] }")
+    reworded = REFUNDS.replace("for 60 days", "for 30 days")
+    assert changed == reworded.replace("days(60)'", "days(30)'\n    else: { review: [legal, finance] }")
 
     changed = edit(admin, REFUNDS, "clause:large-refund", {"else": ""})
     assert changed["source"] == REFUNDS.replace("{ review: [finance] }", "deny")

@@ -11,7 +11,7 @@ from engine.protocol.exact import Json
 
 def quoted(text: str) -> str:
     """In quotation marks only where it might be read as anything but this text."""
-    is_plain = re.fullmatch(r"[A-Za-z_][\w./-]*|https?://[\w.:/-]*[\w/]", text, re.ASCII)
+    is_plain = re.fullmatch(r"[A-Za-z_][\w ./-]*(?<! )|https?://[\w.:/-]*[\w/]", text, re.ASCII)
     is_a_word = text.lower() in ("true", "false", "null", "yes", "no", "on", "off", "y", "n")
     if is_plain and not is_a_word:
         return text
