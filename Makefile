@@ -40,7 +40,7 @@ wheel-installs: .venv/only-run/.pins .venv/only-tool-worker/.pins
 
 .venv/only-%/.pins: requirements/%.txt
 	$(PYTHON) -m venv --clear $(@D)
-	$(@D)/bin/$(PIP_INSTALL) --no-deps -r $<
+	$(@D)/bin/$(PIP_INSTALL) --no-compile --no-deps -r $<
 	@touch $@
 
 # Needs root and debootstrap.
@@ -57,7 +57,7 @@ lint: .venv/.test
 	$(BIN)/lint-imports --no-cache --no-logo
 
 crash-matrix: .venv/.test
-	$(BIN)/pytest -n 2 -m slow --ignore tests/cases/test_storage.py tests/faults tests/cases tests/console tests/api
+	$(BIN)/pytest -n 2 -m slow --ignore tests/cases/test_storage.py tests/faults tests/gate tests/cases tests/console tests/api
 
 chaos: .venv/.test
 	$(BIN)/pytest -m slow tests/chaos -k 'not memory' --chaos-seed=$(SEED) --chaos-runs=$(RUNS) $(ARGS)

@@ -31,7 +31,9 @@ def create_app() -> Celery:
         broker_use_ssl=_tls_settings(url, tls_options),
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
-        broker_transport_options={"socket_timeout": 10, "socket_connect_timeout": 5},
+        # A lost message needs no restoring, since the sweeper sends another. Kombu's attempt to restore one, when
+        # Redis has gone between a delivery and its acknowledgement, ends the worker.
+        broker_transport_options={"socket_timeout": 10, "socket_connect_timeout": 5, "ack_emulation": False},
         task_publish_retry=False,  # The sweeper's next round replaces a message that was not sent.
         worker_prefetch_multiplier=1,
         # Celery lowers the prefetch count after a reconnection, and the pool's threads then raise it again over

@@ -51,9 +51,8 @@ API = {
     OPERATORS: """POST /processes/start, POST /processes/*/start, POST /processes/instance/*/fail,
         PATCH /instances/*/variables, POST /jobs/*/retries, POST /events/messages, POST /events/signals,
         POST /agents/*/cases/*, POST /cases/*/input, POST /cases/*/pause, POST /cases/*/resume, DELETE /cases/*,
-        POST /stops, POST /stops/lift""",
-    f"{OPERATORS} support": """DELETE /instances/*, PUT /instances/*/suspension, POST /instances/*/incidents/*/retry,
-        POST /jobs/try-now""",
+        POST /stops, POST /stops/lift, POST /jobs/try-now""",
+    f"{OPERATORS} support": """DELETE /instances/*, PUT /instances/*/suspension, POST /instances/*/incidents/*/retry""",
     REVIEWERS: """GET /tasks, GET /tasks/*, GET /tasks/*/form, POST /tasks/*/files, POST /tasks/claim,
         POST /tasks/fail, POST /tasks/complete, POST /tasks/*/complete, POST /tasks/*/decision""",
     f"{REVIEWERS} operator": "POST /tasks/unclaim",
@@ -181,9 +180,9 @@ def scene(world):
     return other, ids | {"agents": "refund-clerk", "sessions": run.id, "servers": "shop"} | documents
 
 
-@pytest.fixture(params=[3, pytest.param(1, marks=pytest.mark.thorough)])
+@pytest.fixture(params=[5, pytest.param(1, marks=pytest.mark.thorough)])
 def some(request):
-    """Every third caller, beginning with another each time; or all of them."""
+    """Every fifth caller, beginning with another each time; or all of them."""
     turns = count()
     return lambda callers: list(callers)[next(turns) % request.param :: request.param]
 

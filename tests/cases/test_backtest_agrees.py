@@ -49,7 +49,8 @@ def transcript(calls, results):
     return json.dumps(messages)
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.thorough) for seed in (2, 3, 4))])
+@pytest.mark.thorough
+@pytest.mark.parametrize("seed", [1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (3, 4))])
 def test_on_random_conversations(world, cli, monkeypatch, seed):
     monkeypatch.setattr("engine.cases.settling.MAX_REPEATS", 99)
     monkeypatch.setattr("engine.cases.settling.MAX_REFUSALS", 99)

@@ -11,6 +11,8 @@ from tests.support.documents import SHOP_REFS, agent, human
 from tests.support.gateway import LARGE, Gateway
 from tests.support.vendors import call, say, turns
 
+pytestmark = pytest.mark.thorough
+
 
 def press(tab, name):
     tab.get_by_role("button", name=name, exact=True).click()

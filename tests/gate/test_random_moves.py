@@ -209,7 +209,8 @@ class Game:
         return None
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.thorough) for seed in (2, 3, 4))])
+@pytest.mark.thorough
+@pytest.mark.parametrize("seed", [1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (3, 4))])
 def test_no_effect_passes_a_control(world, seed):
     game = Game(world, seed)
     game.play()
@@ -236,7 +237,7 @@ WITHOUT = {
 }
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize("fix", WITHOUT)
 def test_the_game_is_lost_without_each_fix(world, monkeypatch, fix):
     monkeypatch.setattr(*WITHOUT[fix])
