@@ -242,7 +242,7 @@ def lasting(span: timedelta | None) -> str:
 def values(given: Any, masked: frozenset[str] = frozenset(), *, exactly: bool = False) -> dict[str, Any]:
     """An object as rows of name and exact value. A name that could be misread is quoted."""
     if not isinstance(given, dict) or not given:
-        return {"whole": given}
+        return {"whole": given, "exactly": exactly}
     rows = [
         (name if re.fullmatch(r"[\w.-]+", name, re.ASCII) else exact_text.as_html(name), value, name in masked)
         for name, value in given.items()

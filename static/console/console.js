@@ -94,7 +94,9 @@ document.addEventListener("htmx:oobBeforeSwap", ({ detail }) => {
     return;
   }
   const isPaused = !isAsked && hasChanged && Boolean(inUse(target) || isAboveThePointer(target));
-  target.toggleAttribute("data-paused", isPaused);
+  // That "just now" has become "1 min ago" is no news.
+  const timeless = (part) => comparable(part).replace(/>[^<]*<\/time>/g, "");
+  target.toggleAttribute("data-paused", isPaused && timeless(target) !== timeless(fragment));
   detail.shouldSwap = isAsked || (hasChanged && !isPaused);
   // A new drawing keeps the keyboard on its node.
   const node = detail.shouldSwap && target.querySelector("[data-node]:focus")?.dataset.node;
