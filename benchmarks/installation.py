@@ -112,14 +112,17 @@ def use(url: str) -> None:
 
 
 def wait_for_receipts(runs: Any) -> None:
-    """A Run's work is not over until the sweeper has signed it."""
+    """A Run's work is not over until the sweeper has signed it. Looking must cost the measured process little."""
     from django.db.models import Q
 
+    from engine.db import prepared
     from engine.db.clock import Now
     from engine.runs.models import Incident
     from engine.runs.payloads import Payloads
 
-    while runs.filter(Q(ended_at=None) | Q(due_at__lte=Now())).exists():
-        if incident := Incident.objects.first():
+    unfinished = prepared.query(lambda: runs.filter(Q(ended_at=None) | Q(due_at__lte=Now())).values_list("id")[:1])
+    incidents = prepared.query(Incident.objects.all)
+    while unfinished():
+        for incident in incidents():
             sys.exit(f"A Run has stopped: {Payloads(incident.run).open(incident.message)}")
-        time.sleep(0.05)
+        time.sleep(0.02)

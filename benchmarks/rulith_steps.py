@@ -27,6 +27,7 @@ def main() -> None:
     installation.use(workload.database_url())
     from engine.access.models import DEFAULT_PROJECT
     from engine.access.permissions import ENGINE
+    from engine.db.pool import borrowed_connection
     from engine.definitions import deploy
     from engine.processes import driver
     from engine.runs.models import Run, Status
@@ -35,9 +36,12 @@ def main() -> None:
 
     ours = Run.objects.filter(project=DEFAULT_PROJECT, definition_key="chain")
 
-    def run(count: int) -> None:
-        for _ in range(count):
+    def start() -> None:
+        with borrowed_connection():
             driver.start(ENGINE, DEFAULT_PROJECT, "chain", {"n": 0})
+
+    def run(count: int) -> None:
+        workload.in_threads(start, count)
         for _ in range(count):
             assert last_steps.acquire(timeout=120)
         installation.wait_for_receipts(ours)

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from django import forms
 
 from console.forms import names
-from engine.apl import discovery
+from engine.apl import discovery, flow_edits
 from engine.apl.discovery import ListedTool
 from engine.board.recipe import call_fact
 from engine.protocol import exact
@@ -224,7 +224,7 @@ class RuleRow(Row):
 
 def _unused(wanted: str, taken: set[str]) -> str:
     base = re.sub(r"^[^a-z]+", "", re.sub(r"[^a-z0-9_]+", "-", wanted.lower()))[: MAX_ID - 4]
-    found = next(id for id in (base, *(f"{base}-{number}" for number in range(2, 999))) if id not in taken)
+    found = flow_edits.unused(base, taken)
     taken.add(found)
     return found
 

@@ -9,7 +9,7 @@ from django.db import models
 from django.db.models import QuerySet
 
 from engine.access.models import Principal, Project
-from engine.db import clock, prepared
+from engine.db import clock, configuration, prepared
 from engine.db.models import Row
 from engine.protocol.documents.checking import Checker, load
 from engine.protocol.errors import NotFound
@@ -77,6 +77,7 @@ def live(project_id: UUID, kind: str) -> QuerySet[Version]:
 _live_id = prepared.query(lambda *name: every(*name).values_list("id")[:1])
 
 
+@configuration.cached(Version)
 def live_id(project_id: UUID, kind: str, key: str) -> UUID:
     for (version_id,) in _live_id(project_id, kind, key):
         return version_id

@@ -3,6 +3,7 @@
 import threading
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
 from celery.concurrency.thread import TaskPool
 from kombu.transport import memory
@@ -12,6 +13,7 @@ from workers import tasks
 
 MAX_THREADS = 2000  # Threads are made only as they are needed; a Worker's slots are the real limit.
 START_SECONDS = 120
+QUEUE = "rulith"
 
 _published = threading.Event()
 _start_lock = threading.Lock()
@@ -51,7 +53,7 @@ app = tasks.create_app(
     # These two, unlike broker_url, are not overridden by a CELERY_BROKER_URL meant for something else.
     broker_read_url="memory://localhost",
     broker_write_url="memory://localhost",
-    task_default_queue="rulith",
+    task_default_queue=QUEUE,
     worker_prefetch_multiplier=0,
     worker_disable_rate_limits=True,
 )
@@ -76,4 +78,7 @@ def start() -> None:
 
 
 def send(job: LockedJob) -> None:
-    app.tasks[tasks.NAME].apply_async((job.topic_name, str(job.id), job.lease_number))
+    """In Celery's message protocol, since `apply_async` costs as much as a step does."""
+    arguments, headers = (job.topic_name, str(job.id), job.lease_number), {"task": tasks.NAME, "id": str(uuid4())}
+    with app.producer_or_acquire() as producer:
+        producer.publish((arguments, {}, None), exchange="", routing_key=QUEUE, headers=headers, serializer="json")

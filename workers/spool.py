@@ -55,7 +55,10 @@ class Spool:
 
     def deliver(self, engine: Engine, job_id: UUID | None = None) -> None:
         """Report what was left behind, for one Job or for all. Raises `EngineUnavailable`."""
-        for file in sorted(self.folder.glob(f"{job_id or '*'}.*.json")) if self.folder else []:
+        # The pattern is always the same, since each new one would be compiled.
+        for file in sorted(self.folder.glob("*.json")) if self.folder else []:
+            if job_id and not file.name.startswith(f"{job_id}."):
+                continue
             if file in self._being_reported or time.monotonic() < self._not_before.get(file, 0):
                 continue
             try:

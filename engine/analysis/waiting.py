@@ -45,7 +45,7 @@ def waits(run: Run) -> list[Wait]:
     for job in Job.objects.filter(run=run, due_at__isnull=False):
         kind, sentence = _why(run, job, payloads)
         found.append(Wait(kind, job.activity, job.created_at, sentence))
-    if all(wait.kind != "HELD" for wait in found) and (hold := stops.hold_on_run(run)):
+    if all(wait.kind != "HELD" for wait in found) and (hold := stops.hold_on(run)):
         found.append(Wait("HELD", "", None, hold.sentence))  # It has no Job just now, but its children may.
     return found + own + _events(run)
 

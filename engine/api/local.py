@@ -14,7 +14,7 @@ from engine.protocol.errors import Denied, LeaseExpired, NotFound, Refused
 from engine.protocol.providers import Credentials
 from engine.protocol.wire import AGENT_TOPIC, CASE_TOPIC, Fetch, Lease, LockedJob, Report, Step, StepReport
 from engine.providers.directory import Directory
-from engine.runs import files, hooks, leases, listener, workers
+from engine.runs import files, hooks, leases, listener, rows, workers
 from engine.runs.models import File, Job, Registration
 from engine.runs.unit import Command, Unit, command
 
@@ -117,6 +117,6 @@ class LocalEngine:
     def ai_credentials(self) -> Credentials:
         with borrowed_connection():
             authorize(self.actor, May.READ_SECRETS)
-            if not Registration.objects.filter(principal=self.actor, topic__in=[AGENT_TOPIC, CASE_TOPIC]).exists():
+            if not rows.find(Registration, {"principal_id": self.actor.id, "topic": [AGENT_TOPIC, CASE_TOPIC]}):
                 raise Denied(f"Provider keys go only to workers that are registered for {AGENT_TOPIC}.")
             return Directory().credentials()

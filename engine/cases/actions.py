@@ -8,7 +8,6 @@ from engine.board import calls, log, proofs, verdicts, view
 from engine.board.board import Board
 from engine.board.values import clipped
 from engine.cases import boards, connections
-from engine.cases.models import Connection
 from engine.gate import pipeline
 from engine.gate.controls import DENIED, LIMIT_REACHED
 from engine.gate.pipeline import MAX_TOLD
@@ -78,7 +77,7 @@ def open_job(unit: Unit, key: str, wanted: log.Call, judged: Json) -> Call:
     case, spec = boards.case_of(unit), boards.current(unit).recipe.actions[wanted.action].spec
     if spec.source not in case.bindings:
         case.bindings = connections.bound(case.agent_id) | case.bindings
-    connection = Connection.objects.filter(id=case.bindings.get(spec.source)).first()
+    connection = connections.with_id(case.bindings.get(spec.source))
     topic = connection.topic if connection else f"{ACTION_TOPIC}:"
     job = work.open_job(unit, key, wanted.action, topic, ATTEMPTS, BACKOFF_MS, kind=Job.Kind.ACTION)
     if connection and connection.pinned:

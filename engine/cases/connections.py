@@ -9,7 +9,7 @@ from engine.access.models import Principal, Token
 from engine.access.permissions import CONNECTION, May, authorize
 from engine.cases import recipes, slots
 from engine.cases.models import Agent, Connection
-from engine.db import clock
+from engine.db import clock, prepared
 from engine.db.models import new_id
 from engine.gate import pins
 from engine.gate.controls import GatedTool
@@ -99,15 +99,22 @@ def _bind(connection: Connection, sources: list[str]) -> None:
     connection.sources = sorted(set(sources))
 
 
+# A Case's commands ask these, and an ORM query would make them take the lock.
+_bindings = prepared.query(lambda agent_id: Connection.objects.filter(agent=agent_id).values_list("id", "sources"))
+_with_id = prepared.query(lambda id: Connection.objects.filter(id=id))
+
+
 def bound(agent_id: UUID) -> dict[str, str]:
     """The id of each bound Source's Connection."""
-    rows = Connection.objects.filter(agent=agent_id).values_list("id", "sources")
-    return {source: str(id) for id, sources in rows for source in sources}
+    return {source: str(id) for id, sources in _bindings(agent_id) for source in sources}
+
+
+def with_id(id: str | None) -> Connection | None:
+    return next(iter(_with_id(UUID(id))), None) if id else None
 
 
 def of_topic(topic: str) -> Connection | None:
-    id = topic.removeprefix(f"{ACTION_TOPIC}:")
-    return Connection.objects.get(id=id) if id else None
+    return with_id(topic.removeprefix(f"{ACTION_TOPIC}:"))
 
 
 def pin_address(agent_key: str, source: str) -> str:

@@ -12,6 +12,7 @@ from engine.access.models import Principal
 from engine.access.permissions import ENGINE, May, authorize
 from engine.cases import boards
 from engine.cases.models import Agent, Case
+from engine.db import prepared
 from engine.db.clock import Now
 from engine.protocol.errors import Conflict, NotFound, check_range
 from engine.runs import control
@@ -107,10 +108,14 @@ def _free(agent: Agent) -> int:
     return max(0, agent.max_concurrency - holding(agent).count())
 
 
+_QUEUED = Case.objects.filter(state=Case.State.QUEUED, queued_at__lte=Now())
+_agents_with_a_queue = prepared.query(lambda: Agent.objects.filter(id__in=_QUEUED.values("agent")))
+
+
 def sweep() -> int:
-    queued, admitted = Case.objects.filter(state=Case.State.QUEUED, queued_at__lte=Now()), 0
-    for agent in Agent.objects.filter(id__in=queued.values("agent")):
-        first = queued.filter(agent=agent).order_by("queued_at", "id").values_list("id", flat=True)
+    admitted = 0
+    for agent in _agents_with_a_queue():
+        first = _QUEUED.filter(agent=agent).order_by("queued_at", "id").values_list("id", flat=True)
         for case_id in first[:BATCH] if _free(agent) else ():  # More than there are slots, since one may be locked.
             with postponing(), blaming(Case, case_id, "queued_at"), command(ENGINE, May.OPERATE) as tx:
                 locked = Agent.objects.select_for_update(no_key=True, skip_locked=True).filter(id=agent.id).first()

@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import InterfaceError, OperationalError, connection
+from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connections
 
 from engine.db import disk
 from engine.protocol.errors import EngineUnavailable
 
 
 def give_back() -> None:
-    if not connection.in_atomic_block:
-        connection.close()
+    database = connections[DEFAULT_DB_ALIAS]
+    if database.connection and not database.in_atomic_block:
+        database.close()
 
 
 @contextmanager

@@ -11,7 +11,8 @@ from weakref import WeakKeyDictionary
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
 from psycopg import Connection, abc, errors, pq
-from psycopg.adapt import PyFormat, Transformer
+from psycopg.adapt import AdaptersMap, Loader, PyFormat, Transformer
+from pydantic_core import from_json
 
 R = TypeVar("R")
 
@@ -22,13 +23,23 @@ _names = count()
 _prepared = WeakKeyDictionary[Connection[Any], tuple[abc.Transformer, dict[tuple[str, Any], bytes]]]()
 
 
+class _JsonLoader(Loader):
+    """Several times faster than the standard library's, and unlike orjson it keeps a long integer whole."""
+
+    format = pq.Format.BINARY
+
+    def load(self, data: abc.Buffer) -> Any:
+        return from_json(bytes(data[1:]))  # The first byte is the format's version.
+
+
 def execute(sql: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
     """Through libpq's blocking call, which gives up the interpreter's lock once.
 
     A cursor gives it up about ten times, and among busy threads each time is a switch to another core.
     """
     database = connections[DEFAULT_DB_ALIAS]
-    database.ensure_connection()
+    if database.connection is None:
+        database.ensure_connection()
     database.connection.begin_waiting()  # See time_limits.py.
     try:
         with database.wrap_database_errors:
@@ -40,7 +51,9 @@ def execute(sql: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
 def _execute(connection: Connection[Any], sql: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
     link: Any = connection.pgconn
     if connection not in _prepared:
-        _prepared[connection] = Transformer(connection.adapters), {}
+        adapters = AdaptersMap(connection.adapters)
+        adapters.register_loader("jsonb", _JsonLoader)
+        _prepared[connection] = Transformer(adapters), {}
     convert, statements = _prepared[connection]
     if not connection.autocommit and link.transaction_status == pq.TransactionStatus.IDLE:
         _checked(link.exec_(b"BEGIN"))  # psycopg leaves it until the transaction's first statement.

@@ -16,6 +16,7 @@ from engine.protocol.config import BadSetting
 
 DIGESTS, RECEIPTS = "digests", "receipts"
 _NONCE = 12
+_as_json = json.JSONEncoder(default=str).encode
 
 
 @cache
@@ -59,4 +60,5 @@ def secret(name: str) -> bytes:
 
 def keyed_digest(*parts: object) -> str:
     """For finding a value again without storing it. Only this installation can work it out."""
-    return hmac.digest(secret(DIGESTS), json.dumps(parts, default=str).encode(), "sha256").hex()
+    # `hmac.digest` would release the GIL even for a short value, which is slow among many threads.
+    return hmac.new(secret(DIGESTS), _as_json(parts).encode(), "sha256").hexdigest()

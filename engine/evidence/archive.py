@@ -58,8 +58,16 @@ def _follow_changed_policy() -> int:
 
 
 def _attend_due() -> int:
-    if not _any_due():
-        return 0
+    """Several commands of a few Runs each, since a command holds its Runs' locks until it has signed them all."""
+    attended = 0
+    while attended < faults.BATCH and _any_due():
+        attended += (taken := _attend_next())
+        if taken < BATCH:
+            break
+    return attended
+
+
+def _attend_next() -> int:
     with postponing(), command(ENGINE, May.OPERATE) as tx:
         units = [tx.adopt(run) for run in _DUE.select_for_update(no_key=True, skip_locked=True)[:BATCH]]
         _attend(units)

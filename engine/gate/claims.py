@@ -4,6 +4,7 @@ import random
 
 from engine.access.models import Principal
 from engine.access.permissions import May
+from engine.db import configuration
 from engine.gate import budgets, controls, pipeline, relays
 from engine.protocol.wire import (
     RELAY_TOPIC,
@@ -34,7 +35,7 @@ def claim(actor: Principal, fetch: Fetch, grants: Grants) -> list[LockedJob]:
         while again and len(claimed) < fetch.max_tasks:
             again = False
             with postponing():
-                with command(actor, May.WORK, fetch.project_id) as tx:
+                with command(actor, May.WORK, fetch.project_id) as tx, configuration.reading_once():
                     due = tx.lock_due_jobs(topic, fetch.max_tasks - len(claimed), grants[topic])
                     leased = [lease_out(unit, job, fetch) for unit, job in due]
                 claimed += filter(None, leased)

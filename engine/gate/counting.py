@@ -6,11 +6,12 @@ from typing import Any
 from uuid import UUID
 
 from engine.board import keys, limits
-from engine.db import sealing
+from engine.db import configuration, sealing
 from engine.gate.controls import LIMIT_REACHED, Judgement, Refusal
 from engine.gate.models import FormerKeyOrder
 from engine.protocol import exact
 from engine.protocol.documents.governance import Limit
+from engine.runs import rows
 from engine.runs.journal import once, totals
 from engine.runs.models import Call
 from engine.runs.unit import Unit
@@ -104,8 +105,14 @@ def _share(unit: Unit, limit: Limit, values: Any) -> totals.Share:
     )
 
 
+@configuration.cached(FormerKeyOrder)
+def _former_orders(project_id: UUID, scope: str, *, of_limit: bool) -> list[FormerKeyOrder]:
+    orders = rows.find(FormerKeyOrder, {"project_id": project_id, "scope": scope})
+    return [each for each in orders if (each.kind == FormerKeyOrder.Kind.LIMIT) == of_limit]
+
+
 def _former_once_keys(project_id: UUID, scope: str, key: keys.Key) -> Iterator[str]:
-    for order in FormerKeyOrder.objects.filter(project=project_id, scope=scope).exclude(kind=FormerKeyOrder.Kind.LIMIT):
+    for order in _former_orders(project_id, scope, of_limit=False):
         values = _in_order(key.values, order.names)
         if order.kind == FormerKeyOrder.Kind.TOOL:
             identity = [scope, [keys.folded_by_format_1(value) for value in values]]
@@ -117,7 +124,7 @@ def _former_once_keys(project_id: UUID, scope: str, key: keys.Key) -> Iterator[s
 def _former_totals(unit: Unit, limit: Limit, values: Any) -> tuple[str, ...]:
     project_id, period = unit.run.project_id, limits.period(limit.every, unit.now)
     named = keys.of(limit.per, values, limit.match).values
-    orders = FormerKeyOrder.objects.filter(project=project_id, kind=FormerKeyOrder.Kind.LIMIT, scope=limit.id)
+    orders = _former_orders(project_id, limit.id, of_limit=True)
     parts = {tuple(map(keys.folded_by_format_1, _in_order(named, order.names))) for order in orders}
     return tuple(sorted(totals.key(project_id, limit.id, period, *each) for each in parts))
 

@@ -33,6 +33,10 @@ class Governed:
         names = {tool: [each.require for each in clauses if tool in each.actions] for tool in self.server.tools}
         return {tool: memory.wanted(self.recipe.program, each, names) for tool, each in names.items() if each}
 
+    @cached_property
+    def _empty_board(self) -> Board:
+        return Board.of(self.recipe)
+
     @property
     def remembers(self) -> bool:
         return any(each.earlier or each.latest for each in self.wanted.values())
@@ -47,7 +51,7 @@ class Governed:
         """None if no clause names the tool."""
         if tool not in self.wanted:
             return None
-        facts = memory.recalled(Board.of(self.recipe).at(now).facts, recall(self.wanted[tool]), self.wanted[tool])
+        facts = memory.recalled(self._empty_board.at(now).facts, recall(self.wanted[tool]), self.wanted[tool])
         call = log.Call(action=tool, arguments=arguments if isinstance(arguments, dict) else {})
         return judge(Board(self.recipe, facts), call)
 

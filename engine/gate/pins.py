@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from engine.access.permissions import May, authorize
-from engine.db import prepared
+from engine.db import configuration, prepared
 from engine.gate.controls import GatedTool
 from engine.gate.models import ToolDefinitionSeen
 from engine.protocol import exact
@@ -37,6 +37,7 @@ def _seen(project_id: UUID, tool: GatedTool) -> QuerySet[ToolDefinitionSeen]:
     return ToolDefinitionSeen.objects.filter(project_id=project_id, url=tool.address or "", tool=tool.name)
 
 
+@configuration.cached(ToolDefinitionSeen)
 @prepared.query
 def _latest_accepted(project_id: UUID, url: str, tool: str) -> QuerySet[ToolDefinitionSeen]:
     seen = ToolDefinitionSeen.objects.filter(project_id=project_id, url=url, tool=tool)

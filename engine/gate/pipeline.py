@@ -134,7 +134,7 @@ def refuse(unit: Unit, job: Job, call: Call, refusal: Refusal) -> None:
 
 
 def hold_reason(unit: Unit, call: Call | None, holder: once.Holder | None) -> stops.Hold | None:
-    if stop := stops.hold_on(unit, call.tool_ref if call else ""):
+    if stop := stops.hold_on(unit.run, call.tool_ref if call else ""):
         return stop
     return BEHIND_ANOTHER_CALL if holder and holder.use == once.Use.UNDER_WAY else None
 

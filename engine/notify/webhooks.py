@@ -10,13 +10,13 @@ from datetime import timedelta
 from uuid import UUID
 
 import httpx
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, QuerySet
 
 from engine.access import audit
 from engine.access.models import Principal
 from engine.access.permissions import May, authorize, group_name
 from engine.apl.tool_servers import CREDENTIAL_NAME, url_fault
-from engine.db import clock, sealing
+from engine.db import clock, prepared, sealing
 from engine.db.pool import borrowed_connection
 from engine.notify import notifications
 from engine.protocol import config, exact, signatures
@@ -80,10 +80,15 @@ def delete(actor: Principal, project_id: UUID, name: str) -> None:
     Webhook.objects.filter(project_id=project_id, name=name).delete()
 
 
+@prepared.query
+def _due() -> QuerySet[Webhook]:
+    unsent = Event.objects.filter(project=OuterRef("project"), position__gt=OuterRef("position"))
+    return Webhook.objects.filter(Exists(unsent), due_at__lte=clock.Now())
+
+
 def claim_due() -> list[Webhook]:
     """Those with something to send, each leased to the caller by moving its due time on."""
-    unsent = Event.objects.filter(project=OuterRef("project"), position__gt=OuterRef("position"))
-    return [each for each in Webhook.objects.filter(Exists(unsent), due_at__lte=clock.Now()) if _hold(each, LEASE)]
+    return [each for each in _due() if _hold(each, LEASE)]
 
 
 def _hold(webhook: Webhook, span: timedelta, **changes: object) -> bool:

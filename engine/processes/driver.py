@@ -4,7 +4,6 @@ from uuid import UUID
 
 from engine import library
 from engine.access.models import Principal
-from engine.access.permissions import May
 from engine.apl import changes, expressions, interpreter
 from engine.apl.nodes.agent import AgentNode
 from engine.apl.nodes.base import Node
@@ -22,7 +21,7 @@ from engine.protocol.wire import AgentWork, ResolvedFile
 from engine.providers.directory import Directory
 from engine.runs import children, ending, files, messages, starts, work
 from engine.runs.models import Job, Run, Status, Task, Timer
-from engine.runs.unit import Command, Unit, command
+from engine.runs.unit import Command, Unit, on_new_run
 
 NAME = DOCUMENT = PROCESS
 
@@ -35,12 +34,14 @@ def start(
     trace_parent: str = "",
     business_key: str | None = None,
 ) -> Run:
-    with command(actor, May.CONTROL, project_id) as tx:
+    def begin_live_version(tx: Command) -> Run:
         run = Run(
             project_id=project_id, definition_id=library.live_id(project_id, PROCESS, key), trace_parent=trace_parent
         )
         begin(tx, run, variables, business_key)
-    return run
+        return run
+
+    return on_new_run(actor, project_id, begin_live_version)
 
 
 def begin(tx: Command, run: Run, request: Json, business_key: str | None = None) -> None:

@@ -10,7 +10,7 @@ from engine.access import audit
 from engine.access.models import Principal
 from engine.access.permissions import May, authorize, starter
 from engine.apl.triggers import Schedule
-from engine.db import clock, sealing
+from engine.db import clock, prepared, sealing
 from engine.processes import versions
 from engine.processes.models import Delivery, Trigger
 from engine.protocol import exact, signatures
@@ -28,13 +28,16 @@ def follow_schedule(project_id: UUID, key: str, schedule: Schedule | None) -> No
     Trigger.objects.filter(id=trigger.id).exclude(schedule=text).update(schedule=text, due_at=due_at, refusal="")
 
 
+_DUE = Trigger.objects.filter(due_at__lte=clock.Now())
+_first_due = prepared.query(lambda: _DUE.order_by("due_at").values_list("id")[:BATCH])
+
+
 def fire_due(start: Callable[[Principal, UUID, str, exact.Json], object]) -> int:
     """The next due time is saved in the start's own transaction, so any number of sweepers fire once."""
-    due = Trigger.objects.filter(due_at__lte=clock.Now())
     fired = 0
-    for trigger_id in due.order_by("due_at").values_list("id", flat=True)[:BATCH]:
+    for (trigger_id,) in _first_due():
         with skipping(f"Trigger {trigger_id}"), transaction.atomic():
-            for trigger in due.filter(id=trigger_id).select_for_update(skip_locked=True):
+            for trigger in _DUE.filter(id=trigger_id).select_for_update(skip_locked=True):
                 _fire(trigger, start)
                 fired += 1
     return fired

@@ -235,8 +235,9 @@ class Settings(_Group):
 
     def provider(self, prefix: str) -> ProviderSettings:
         """`LLM` for the main provider's, and `LLM_OPENAI` or the like for a vendor's."""
-        prefix = prefix.upper().replace("-", "_")
-        return self._providers.setdefault(prefix, ProviderSettings(f"{prefix}_"))
+        if prefix not in self._providers:
+            self._providers[prefix] = ProviderSettings(f"{prefix.upper().replace('-', '_')}_")
+        return self._providers[prefix]
 
     def reload(self) -> None:
         """For code that has just changed this process's environment."""

@@ -102,7 +102,7 @@ def parse(source: str | bytes, depth: int = MAX_DEPTH) -> Any:
     """Read JSON from outside, refusing what is ambiguous or too large to work with."""
     try:
         text = source if isinstance(source, str) else source.decode("utf-8-sig")
-        value = simplejson.loads(text, parse_float=number, parse_int=_integer, object_pairs_hook=_without_duplicates)
+        value = _untrusted.decode(text)
     except UnicodeDecodeError as error:
         raise InvalidJson(f"byte {error.start} is not UTF-8; save or send the JSON as UTF-8") from None
     except simplejson.JSONDecodeError as error:
@@ -140,6 +140,9 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> Json:
             raise InvalidJson(f"the key {dumps(key[:100])} appears twice in one object; keep one")
         members[key] = value
     return members
+
+
+_untrusted = simplejson.JSONDecoder(parse_float=number, parse_int=_integer, object_pairs_hook=_without_duplicates)
 
 
 def _check_depth(value: Any, depth: int) -> None:

@@ -1,12 +1,13 @@
 """The providers in force, the models that they allow, and the Default model."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, cast
 
+from django.db.models import QuerySet
 from django.utils.crypto import salted_hmac
 
-from engine.db import clock, prepared, sealing
+from engine.db import clock, configuration, prepared, sealing
 from engine.protocol import config, exact
 from engine.protocol.errors import Refused
 from engine.protocol.providers import GATEWAY, VENDORS, Api, Credentials, Provider, allow_list, route
@@ -36,6 +37,12 @@ def usual_model(kind: str) -> str | None:
 
 
 def _from_environment() -> dict[str, Configured]:
+    return _read_environment(config.settings.provider("LLM"))
+
+
+@lru_cache(maxsize=1)
+def _read_environment(main_settings: config.ProviderSettings) -> dict[str, Configured]:
+    """The argument is only the cache's key. It is a new object once the settings have been read again."""
     by_vendor = {kind: config.settings.provider(f"LLM_{kind}") for kind in VENDORS}
     settings = {kind: (given.api_key, given.base_url) for kind, given in by_vendor.items()}
     spellings = [config.settings.provider(prefix) for prefix in ("LLM", "AGENT_LLM", "AGENT_OPENAI")]
@@ -100,7 +107,12 @@ def _from_row(row: SavedProvider) -> Configured:
     )
 
 
-_saved = prepared.query(lambda: SavedProvider.objects.order_by("-created_at"))
+@configuration.cached(SavedProvider)
+@prepared.query
+def _saved() -> QuerySet[SavedProvider]:
+    return SavedProvider.objects.order_by("-created_at")
+
+
 _observed = prepared.query(Observed.objects.all)
 
 

@@ -18,7 +18,7 @@ from pydantic import Field
 from engine.access import audit
 from engine.access.models import Principal
 from engine.access.permissions import May, authorize
-from engine.db import clock, prepared
+from engine.db import clock, configuration, prepared
 from engine.protocol.errors import InvalidRequest, NotFound, Refused
 from engine.protocol.providers import GATEWAY, VENDORS, ModelName, Provider
 from engine.protocol.suggest import did_you_mean
@@ -50,19 +50,25 @@ def plain(amount: Decimal | None) -> Decimal | None:
     return None if amount is None else Decimal(f"{amount.normalize():f}")
 
 
+@configuration.cached(Price)
 @prepared.query
-def _rows(model: str, short_name: str, provider_id: str, provider_type: str, at: datetime) -> QuerySet[Price]:
-    """The newest of the owner's prices for each scope, and of each catalog entry that may be this model."""
+def _history(model: str, short_name: str, provider_id: str, provider_type: str) -> QuerySet[Price]:
     own = Q(source=Price.Source.ADMIN, model=model, provider__in=["", provider_id, provider_type])
-    rows = Price.objects.filter(own | Q(source=Price.Source.CATALOG, model=short_name), effective_from__lte=at)
-    series = ("source", "provider", "catalog_id")
-    return rows.order_by(*series, "-effective_from", "-id").distinct(*series)
+    rows = Price.objects.filter(own | Q(source=Price.Source.CATALOG, model=short_name))
+    return rows.order_by("source", "provider", "catalog_id", "effective_from", "id")
+
+
+def _rows(model: str, provider_id: str, provider_type: str, at: datetime) -> list[Price]:
+    """The newest of the owner's prices for each scope, and of each catalog entry that may be this model."""
+    history = _history(model, catalog.short_name(model), provider_id, provider_type)
+    newest = {(row.source, row.provider, row.catalog_id): row for row in history if row.effective_from <= at}
+    return list(newest.values())
 
 
 def rates_for(model: str, provider: Provider | None, at: datetime, input_tokens: int = 0) -> Rates | None:
     """None means unpriced, which is never the same as free."""
     scopes = (provider.id, provider.type) if provider else ("", "")
-    rows = _rows(model, catalog.short_name(model), *scopes, at)
+    rows = _rows(model, *scopes, at)
     own = {row.provider: row for row in rows if row.source == Price.Source.ADMIN}
     closest = next((own[scope] for scope in (*scopes, "") if scope in own), None)
     rates = from_row(closest) if closest else _public_rates(model, provider, rows, at)

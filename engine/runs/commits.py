@@ -5,7 +5,7 @@ what it has assumed, and writer.py sends it together with whatever else is waiti
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -15,11 +15,12 @@ from uuid import UUID
 import orjson
 from django.db import models
 
+from engine.db import configuration
 from engine.db.clock import NOW
 from engine.db.prepared import execute
 from engine.protocol.exact import Json
 from engine.runs import rows
-from engine.runs.models import Event, Run, Stop, Total
+from engine.runs.models import Event, Run, Total
 
 CHANNEL = "rulith_jobs"
 CLOCK_TOLERANCE = "250 ms"
@@ -39,9 +40,9 @@ class TotalChange:
 class Assumed:
     """What an optimistic command took for granted, where one with a lock would have looked."""
 
-    revision: int
+    revision: int | None  # The Run's, unless it is new.
+    configuration: UUID | None
     at: datetime
-    switches: list[str] = field(default_factory=list)  # None of these is thrown. Each is a kind, a space and a name.
 
 
 class Commit:
@@ -94,23 +95,21 @@ def write(commits: list[Commit]) -> set[UUID]:
     """Returns the Runs that were written. No two of the commits may be of one Run."""
     operations = frozenset().union(*(each.operations for each in commits))
     sql = _sql(operations, commits[0].is_optimistic, any(each.has_totals for each in commits))
-    [(written, _)] = execute(sql, [b"[%b]" % b",".join(each.encoded for each in commits)])
+    [(written, revision, _)] = execute(sql, [b"[%b]" % b",".join(each.encoded for each in commits)])
+    configuration.note_revision(revision)
     return set(written)
 
 
 _GIVEN = """SELECT c.* FROM jsonb_to_recordset(convert_from($1, 'UTF8')::jsonb)
-    AS c(run uuid, changes jsonb, topics text[], shares jsonb, revision bigint, at timestamptz, switches text[])"""
+    AS c(run uuid, changes jsonb, topics text[], shares jsonb, revision bigint, configuration uuid, at timestamptz)"""
 
-# The commits whose Run is free and unchanged, whose clock was right, and which no stop switch concerns.
-_AS_ASSUMED = f"""SELECT c.* FROM set_config('lock_timeout', '{OPTIMISTIC_LOCK_WAIT}', true), ({_GIVEN}) c,
-    LATERAL (
-        SELECT project_id FROM {Run._meta.db_table} WHERE id = c.run AND revision = c.revision
-        FOR NO KEY UPDATE SKIP LOCKED
-    ) r
-    WHERE {NOW} - c.at BETWEEN '-{CLOCK_TOLERANCE}' AND '{CLOCK_TOLERANCE}' AND NOT EXISTS (
-        SELECT FROM {Stop._meta.db_table} s
-        WHERE s.project_id = r.project_id AND s.kind || ' ' || s.name = ANY(c.switches)
-    )"""
+# The commits whose clock and configuration were right, and whose Run is new, or else free and unchanged.
+_AS_ASSUMED = f"""SELECT c.* FROM set_config('lock_timeout', '{OPTIMISTIC_LOCK_WAIT}', true), ({_GIVEN}) c
+    WHERE {NOW} - c.at BETWEEN '-{CLOCK_TOLERANCE}' AND '{CLOCK_TOLERANCE}'
+    AND c.configuration = {configuration.REVISION}
+    AND (c.revision IS NULL OR EXISTS (
+        SELECT FROM {Run._meta.db_table} WHERE id = c.run AND revision = c.revision FOR NO KEY UPDATE SKIP LOCKED
+    ))"""
 
 # A commit passes only if there is room for all that the whole batch would add. Near a limit each therefore falls back
 # to its lock, where the exact sum decides. If another transaction makes a new total first, the statement fails.
@@ -148,7 +147,7 @@ def _sql(operations: frozenset[Operation], is_optimistic: bool, has_totals: bool
         *(f"{_name(each)} AS ({_applying(each)})" for each in sorted(operations, key=_name)),
     ]
     notify = f"SELECT count(pg_notify('{CHANNEL}', topic)) FROM passed, unnest(topics) topic"
-    return f"WITH {', '.join(parts)} SELECT ARRAY(SELECT run FROM passed), ({notify})"
+    return f"WITH {', '.join(parts)} SELECT ARRAY(SELECT run FROM passed), {configuration.REVISION}, ({notify})"
 
 
 def _applying(operation: Operation) -> str:

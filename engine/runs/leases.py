@@ -3,14 +3,13 @@
 from datetime import timedelta
 
 from engine.access.models import Principal
-from engine.access.permissions import May
 from engine.protocol.errors import LeaseExpired, LeaseNotOwned, Refused, check_range
 from engine.protocol.outcomes import WORK_FAILED
 from engine.protocol.wire import MAX_MILLISECONDS, Fetch, Lease, LockedJob
 from engine.runs import hooks, rows, work
 from engine.runs.journal import open_calls
 from engine.runs.models import Job, JobState
-from engine.runs.unit import Unit, command
+from engine.runs.unit import Unit, on_leased_job
 
 MAX_TASKS = 50
 MAX_TOPICS = 100
@@ -106,10 +105,12 @@ def require_lease(unit: Unit, job: Job, lease: Lease) -> None:
 
 def heartbeat(actor: Principal, lease: Lease, lock_duration: int) -> None:
     check_range("lockDuration", lock_duration, 1, MAX_MILLISECONDS)
-    with command(actor, May.WORK) as tx:
-        unit, job = tx.lock_owner(Job, lease.job_id)
+
+    def extend(unit: Unit, job: Job) -> None:
         require_lease(unit, job, lease)
         job.due_at = unit.now + timedelta(milliseconds=lock_duration)
         if job.extended_lease != job.lease:  # Only the first, or a long Job's history would grow without end.
             job.extended_lease = job.lease
             unit.record("EXTERNAL_TASK_LOCK_EXTENDED", job.activity, jobId=str(job.id), lease=job.lease)
+
+    on_leased_job(actor, lease.job_id, extend)

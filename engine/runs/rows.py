@@ -1,12 +1,12 @@
 """The commit path's queries, generated from the models. Commands read and lock through here, and commits.py writes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from django.db import models
+from django.db.models.base import ModelState
 
 from engine.db.clock import NOW
 from engine.db.prepared import execute
@@ -16,25 +16,45 @@ M = TypeVar("M", bound=models.Model)
 Values = tuple[Any, ...]
 
 
-@dataclass(frozen=True)
 class Table(Generic[M]):
-    model: type[M]
-    name: str
-    columns: tuple[str, ...]
-    values: Callable[[Any], Values]
+    """A model's rows as plain values. It fills their attributes directly, since Django's constructor is slow."""
+
+    def __init__(self, model: type[M]) -> None:
+        fields = model._meta.concrete_fields
+        self.model, self.name = model, model._meta.db_table
+        self.columns = tuple(field.attname for field in fields)
+        self.values: Callable[[M], Values] = attrgetter(*self.columns)
+        self._sealed = [each.attname for each in fields if isinstance(each, models.BinaryField)]
+        self._factories = {
+            each.attname: each.default for each in fields if each.has_default() and callable(each.default)
+        }
+        self._constants = {each.attname: each.get_default() for each in fields if each.attname not in self._factories}
 
     def selected(self, alias: str) -> str:
         return ", ".join(f'{alias}."{column}"' for column in self.columns)
 
+    def sealed_bytes(self, row: M) -> int:
+        return sum(map(len, filter(None, map(vars(row).get, self._sealed))))
+
     def build(self, values: Sequence[Any]) -> M:
-        return self.model(*values)
+        return self._row(dict(zip(self.columns, values, strict=True)))
+
+    def new(self, **given: Any) -> M:
+        """The names are those of columns, such as `job_id`."""
+        attributes = self._constants | {name: make() for name, make in self._factories.items()} | given
+        assert len(attributes) == len(self.columns), given.keys() - self.columns
+        return self._row(attributes)
+
+    def _row(self, attributes: dict[str, Any]) -> M:
+        row = object.__new__(self.model)
+        row.__dict__ = attributes
+        row._state = ModelState()
+        return row
 
 
 @cache
 def table(model: type[M]) -> Table[M]:
-    fields = model._meta.concrete_fields
-    columns = tuple(field.attname for field in fields)
-    return Table(model, model._meta.db_table, columns, attrgetter(*columns))
+    return Table(model)
 
 
 def find(model: type[M], conditions: dict[str, Any]) -> list[M]:

@@ -30,6 +30,7 @@ def create(tx: Command, run: Run, business_key: str | None) -> Unit:
     if parent := tx.units[run.parent_id] if run.parent_id else None:
         business_key, run.business_digest = parent.payloads.open(parent.run.business_key), parent.run.business_digest
     elif business_key := (business_key or "").strip():
+        tx.require_lock()
         _reserve(run, business_key)
     unit = tx.create(run)
     run.business_key = unit.payloads.seal(business_key) if business_key else None

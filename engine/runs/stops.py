@@ -11,13 +11,13 @@ from django.db.models import Q, QuerySet
 from engine.access import audit
 from engine.access.models import Principal
 from engine.access.permissions import ENGINE, May, authorize
-from engine.db import clock, prepared
+from engine.db import clock, configuration, prepared
 from engine.protocol import exact
 from engine.protocol.errors import InvalidRequest, NotFound
 from engine.protocol.wire import CallState
 from engine.runs import hooks, rows
 from engine.runs.models import LIVE, Call, Job, JobState, Run, Status, Stop
-from engine.runs.unit import Unit, command
+from engine.runs.unit import command
 
 MAX_REASON = 500
 MOST_LISTED = 50  # Of the Runs that a switch holds.
@@ -51,20 +51,18 @@ def ancestors(run: Run) -> list[Run]:
     return found
 
 
-def hold_on(unit: Unit, tool: str = "") -> Hold | None:
+@configuration.cached(Stop)
+def _newest_first(project_id: UUID) -> list[Stop]:
+    return rows.find(Stop, {"project_id": project_id})[::-1]
+
+
+def hold_on(run: Run, tool: str = "") -> Hold | None:
     """What holds this Run, or its calls of this tool. A Tool's version makes no difference."""
-    return hold_on_run(unit.run, tool, None if unit.tx.locking else unit.tx.switches)
-
-
-def hold_on_run(run: Run, tool: str = "", assumed_off: set[str] | None = None) -> Hold | None:
-    """An optimistic command does not look for switches. It collects them in `assumed_off`, and its write checks."""
     above = ancestors(run)
-    switches = [(Stop.Kind.PROJECT.value, ""), (Stop.Kind.TOOL.value, tool.partition("@")[0])]
-    switches += [(hooks.driver(each).DOCUMENT, each.document_key) for each in [run, *above]]
-    if assumed_off is not None:
-        assumed_off.update(f"{kind} {name}" for kind, name in switches)
-    else:
-        for stop in reversed(rows.find(Stop, {"project_id": run.project_id})):
+    if stops := _newest_first(run.project_id):
+        switches = [(Stop.Kind.PROJECT.value, ""), (Stop.Kind.TOOL.value, tool.partition("@")[0])]
+        switches += [(hooks.driver(each).DOCUMENT, each.document_key) for each in [run, *above]]
+        for stop in stops:
             if (stop.kind, stop.name) in switches:
                 return Hold(stop.sentence, stop.at)
     for each in above:

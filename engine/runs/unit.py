@@ -18,11 +18,11 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, cast
 from uuid import UUID
 
-from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connection, connections, transaction
 
 from engine.access.models import Principal, Project
 from engine.access.permissions import ENGINE, May, authorize, task_groups
-from engine.db import clock
+from engine.db import clock, configuration
 from engine.db.models import Row, random_bytes
 from engine.protocol.caches import RunCache
 from engine.protocol.errors import SUSPENDED, NotFound, Refused
@@ -37,10 +37,10 @@ log = logging.getLogger(__name__)
 R = TypeVar("R", bound=Row)
 W = TypeVar("W", bound=Owned)
 T = TypeVar("T")
-Key = tuple[type[Row], UUID]
+Key = tuple[type[Row], int]
 
 SWEEPER_TOPIC = "rulith:sweeper"
-REMEMBERED_LEASES, REMEMBERED_ROWS, REMEMBERED_BYTES = 2000, 16, 32_768
+REMEMBERED_LEASES, REMEMBERED_ROWS, REMEMBERED_BYTES = 4000, 16, 32_768
 
 # These events come with every step. They are in history, and are left out of the event stream.
 UNPUBLISHED = frozenset(
@@ -67,13 +67,25 @@ class _Remembered(NamedTuple):
     now: datetime  # The database's time when the rows were read.
     read_at: float  # This host's monotonic time at that moment.
 
+    def restore(self, tx: "Command", job_id: UUID) -> tuple["Unit", Job]:
+        now = self.now + timedelta(seconds=time.monotonic() - self.read_at)
+        unit = tx.units[self.run.id] = Unit(tx, self.run, now, new=False)
+        unit.payloads, unit.known = self.keys, self.rows
+        return unit, unit.get(Job, job_id)
+
 
 _remembered = RunCache[_Remembered](REMEMBERED_LEASES)  # By leased Job.
 
 
 def _key(row: Row) -> Key:
-    """The id alone will not do, since a Child shares it with its Run."""
-    return type(row), row.id
+    """The id alone will not do, since a Child shares it with its Run. A number is hashed faster than a UUID."""
+    return type(row), row.id.int
+
+
+@configuration.cached(Project)
+def _project(project_id: UUID) -> Project:
+    [project] = rows.find(Project, {"id": project_id})
+    return project
 
 
 class _NeedsLock(BaseException):
@@ -95,10 +107,10 @@ class Command:
         self.projects: dict[UUID, Project] = {}
         self.totals: dict[str, TotalChange] = {}  # See `journal.totals`.
         self.undo: list[Callable[[], None]] = []  # Puts caches back, if an optimistic try does not commit.
-        self.switches: set[str] = set()  # The stop switches that an optimistic try takes to be off.
 
     def create(self, run: Run) -> "Unit":
-        self.require_lock()
+        if self.units:
+            self.require_lock()
         run.started_at, run.sealed_key = clock.now(), payloads.new_key(run)
         if not run.started_by:
             run.started_by, run.starter_groups = self.actor.name, sorted(task_groups(self.actor, run.project_id))
@@ -107,7 +119,7 @@ class Command:
         return unit
 
     def require_lock(self) -> None:
-        """End an optimistic try, which may touch only one Run and its rows. See `on_leased_job`."""
+        """End an optimistic try, which may touch only one Run and its rows. See `_try_without_lock`."""
         if not self.locking:
             raise _NeedsLock
 
@@ -164,7 +176,7 @@ def command(
         changed = [each for unit in tx.units.values() if (each := unit.as_commit())]
         for start in range(0, len(changed), writer.MOST_AT_ONCE):
             commits.write(changed[start : start + writer.MOST_AT_ONCE])
-    for unit in tx.units.values():
+    for unit in () if connection.in_atomic_block else tx.units.values():
         unit.remember()
 
 
@@ -173,40 +185,62 @@ def on_leased_job(actor: Principal, job_id: UUID, decide: Callable[["Unit", Job]
 
     The process that gave out the lease usually still has the rows. It decides on those, and the write takes effect
     only if nothing has touched the Run since: one round trip, shared with others, in place of four.
-    If this optimistic try does not
-    commit, `decide` runs again under the lock. An ORM query also ends the try, since its write could not be undone.
     """
     authorize(actor, May.WORK)
     outcome = Outcome.NOT_CACHED
-    # The writer has a connection of its own, which is no part of a transaction that this thread has open.
-    if (cached := _remembered.pop(job_id)) and not connection.in_atomic_block:
-        now = cached.now + timedelta(seconds=time.monotonic() - cached.read_at)
-        unit = Unit(Command(actor, None, locking=False), cached.run, now, new=False)
-        unit.payloads, unit.known = cached.keys, cached.rows
-        try:
-            with connection.execute_wrapper(_needs_lock):
-                answer = decide(unit, unit.get(Job, job_id))
-                unit.settle()
-            if not ((commit := unit.as_commit()) and writer.commit(commit)):
-                raise _NeedsLock(Outcome.CONFLICT)
-        except (OperationalError, InterfaceError):
-            raise  # The write may have committed. The worker repeats its request, which is safe.
-        except _NeedsLock as fallback:
-            outcome = fallback.outcome
-        except Refused:
-            outcome = Outcome.REFUSED  # It may rest on rows that are out of date, so it is not final.
-        except Exception:
-            outcome = Outcome.ERROR
-            log.exception("job %s: the optimistic commit failed, so the command runs again under the lock", job_id)
-        else:
-            commit_counts.add(Outcome.OPTIMISTIC)
-            unit.remember()
-            return answer
-        for undo in reversed(unit.tx.undo):
-            undo()
+    if cached := _remembered.pop(job_id):
+        outcome, answer = _try_without_lock(actor, None, lambda tx: decide(*cached.restore(tx, job_id)))
     commit_counts.add(outcome)
+    if outcome == Outcome.OPTIMISTIC:
+        return cast(T, answer)
     with command(actor, May.WORK) as tx:
         return decide(*tx.lock_owner(Job, job_id))
+
+
+def on_new_run(actor: Principal, project_id: UUID, begin: Callable[[Command], T]) -> T:
+    """A command that starts a Run. Nobody else can have that Run yet, so it too may share a commit."""
+    authorize(actor, May.CONTROL, project_id)
+    outcome, answer = _try_without_lock(actor, project_id, begin)
+    if outcome == Outcome.OPTIMISTIC:
+        return cast(T, answer)
+    with command(actor, May.CONTROL, project_id) as tx:
+        return begin(tx)
+
+
+def _try_without_lock(
+    actor: Principal, project_id: UUID | None, decide: Callable[[Command], T]
+) -> tuple[Outcome, T | None]:
+    """Unless the outcome is OPTIMISTIC, nothing was written, and the caller must run the command again with locks.
+
+    An ORM query ends the try, since its write could not be undone.
+    """
+    database, snapshot = connections[DEFAULT_DB_ALIAS], configuration.latest()
+    # The writer has a connection of its own, which is no part of a transaction that this thread has open.
+    if database.in_atomic_block:
+        return Outcome.NOT_CACHED, None
+    tx = Command(actor, project_id, locking=False)
+    try:
+        with configuration.using(snapshot), database.execute_wrapper(_needs_lock):
+            answer = decide(tx)
+            [unit] = tx.units.values()
+            unit.settle()
+        if not ((commit := unit.as_commit(snapshot.revision)) and writer.commit(commit)):
+            raise _NeedsLock(Outcome.CONFLICT)
+    except (OperationalError, InterfaceError):
+        raise  # The write may have committed, so the command must not run again here.
+    except _NeedsLock as fallback:
+        outcome = fallback.outcome
+    except Refused:
+        outcome = Outcome.REFUSED  # It may rest on rows that are out of date, so it is not final.
+    except Exception:
+        outcome = Outcome.ERROR
+        log.exception("the optimistic commit failed, so the command runs again under the lock")
+    else:
+        unit.remember()
+        return Outcome.OPTIMISTIC, answer
+    for undo in reversed(tx.undo):
+        undo()
+    return outcome, None
 
 
 class Unit:
@@ -224,7 +258,7 @@ class Unit:
     @property
     def project(self) -> Project:
         if self.run.project_id not in self.tx.projects:
-            [self.tx.projects[self.run.project_id]] = rows.find(Project, {"id": self.run.project_id})
+            self.tx.projects[self.run.project_id] = _project(self.run.project_id)
         return self.tx.projects[self.run.project_id]
 
     @cached_property
@@ -262,7 +296,7 @@ class Unit:
         self._events.append({**place, "type": event, "activity": activity, "details": details})
 
     def add(self, model: type[W], key: str, activity: str, /, **fields: Any) -> W:
-        row = model(
+        row: W = rows.table(model).new(
             run_id=self.run.id,
             project_id=self.run.project_id,
             key=key,
@@ -296,14 +330,16 @@ class Unit:
 
     def get(self, model: type[W], row_id: UUID | None) -> W:
         assert row_id is not None
-        row = self._rows.get((model, row_id)) or self.known.get((model, row_id))
+        if row := self._rows.get((model, row_id.int)):
+            return cast(W, row)
+        row = self.known.get((model, row_id.int))
         return self.track(cast(W, row)) if row else self.find(model, id=row_id)[0]
 
     def settle(self) -> None:
         if settler := settlers.get(self.run.driver):
             settler(self)
 
-    def as_commit(self) -> Commit | None:
+    def as_commit(self, assumed_configuration: UUID | None = None) -> Commit | None:
         """None if there is nothing to write. An optimistic try always has its assumptions to be checked."""
         changed = [
             (row, self._saved.get(key))
@@ -325,9 +361,11 @@ class Unit:
         ):
             topics.add(SWEEPER_TOPIC)
         common = {"run_id": self.run.id, "project_id": self.run.project_id, "at": self.now, "actor": self.tx.actor.name}
-        assumed = None if self.tx.locking else Assumed(self.run.revision, self.now, list(self.tx.switches))
+        saved = self._saved.get(_key(self.run))
+        revision = self.run.revision if saved else None
+        assumed = None if self.tx.locking else Assumed(revision, assumed_configuration, self.now)
         self.run.revision = int.from_bytes(random_bytes(8), signed=True)
-        changed.append((self.run, self._saved.get(_key(self.run))))
+        changed.append((self.run, saved))
         return Commit(self.run, changed, [common | event for event in self._events], topics, totals, assumed)
 
     def _is_changed(self, row: Row) -> bool:
@@ -336,10 +374,10 @@ class Unit:
     def remember(self) -> None:
         """Cache what was just committed, for the next command of the worker that holds the lease."""
         leased = [job for job in self.touched(Job) if job.state == JobState.LOCKED]
-        if len(leased) != 1 or connection.in_atomic_block:
+        if len(leased) != 1:
             return
-        sealed = (value for row in self._rows.values() for value in vars(row).values() if type(value) is bytes)
-        if len(self._rows) <= REMEMBERED_ROWS and sum(map(len, sealed)) <= REMEMBERED_BYTES:
+        size = sum(rows.table(type(row)).sealed_bytes(row) for row in self._rows.values())
+        if len(self._rows) <= REMEMBERED_ROWS and size <= REMEMBERED_BYTES:
             committed = _Remembered(self.run, self._rows, self.payloads, self.now, self.read_at)
             _remembered.put(leased[0].id, self.run.id, committed)
 

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-from concurrent.futures import Future
 from queue import SimpleQueue
 from uuid import UUID
 
@@ -17,7 +16,29 @@ log = logging.getLogger(__name__)
 MOST_AT_ONCE = 64
 PATIENCE_SECONDS = 0.25  # After that a commit's clock is too far behind to pass anyway.
 
-_waiting = SimpleQueue[tuple[Commit, Future[bool]]]()
+
+class _Waiter:
+    """A commit, and the thread that waits for it. Plain locks, as a `Future` would cost a tenth of a step."""
+
+    def __init__(self, mine: Commit) -> None:
+        self.commit = mine
+        self.outcome: bool | Exception = False
+        self._taken, self._unanswered = threading.Lock(), threading.Lock()
+        self._unanswered.acquire()
+
+    def take(self) -> bool:
+        """True for whoever asks first: the writer, to send it, or the waiting thread, to withdraw it."""
+        return self._taken.acquire(blocking=False)
+
+    def answer(self, outcome: bool | Exception) -> None:
+        self.outcome = outcome
+        self._unanswered.release()
+
+    def wait(self, seconds: float = -1) -> bool:
+        return self._unanswered.acquire(timeout=seconds)
+
+
+_waiting = SimpleQueue[_Waiter]()
 _starting = threading.Lock()
 _thread: threading.Thread | None = None
 
@@ -26,12 +47,13 @@ def commit(mine: Commit) -> bool:
     """True once it is durable. False if it was certainly not written. An error means that it may have been."""
     pool.give_back()  # Or the waiting threads could hold every connection, and leave none for the writer.
     _start()
-    _waiting.put((mine, outcome := Future[bool]()))
-    try:
-        return outcome.result(PATIENCE_SECONDS)
-    except TimeoutError:
-        # The writer may be stuck on a connection. What it has not taken yet goes its own way.
-        return not outcome.cancel() and outcome.result()
+    _waiting.put(waiter := _Waiter(mine))
+    # The writer may be stuck on a connection. What it has not taken yet goes its own way.
+    if not waiter.wait(PATIENCE_SECONDS) and not waiter.take():
+        waiter.wait()
+    if isinstance(waiter.outcome, Exception):
+        raise waiter.outcome
+    return waiter.outcome
 
 
 def _start() -> None:
@@ -46,25 +68,25 @@ def _keep_writing() -> None:
     while True:
         batch = _next_batch()
         try:
-            written = _write([each for each, _ in batch.values()])
+            written = _write([each.commit for each in batch.values()])
         except Exception as error:
-            for _, outcome in batch.values():
-                outcome.set_exception(error)
+            for each in batch.values():
+                each.answer(error)
         else:
-            for run_id, (_, outcome) in batch.items():
-                outcome.set_result(run_id in written)
+            for run_id, each in batch.items():
+                each.answer(run_id in written)
 
 
-def _next_batch() -> dict[UUID, tuple[Commit, Future[bool]]]:
-    batch: dict[UUID, tuple[Commit, Future[bool]]] = {}
+def _next_batch() -> dict[UUID, _Waiter]:
+    batch: dict[UUID, _Waiter] = {}
     while not batch or (len(batch) < MOST_AT_ONCE and not _waiting.empty()):
-        each, outcome = _waiting.get()
-        if not outcome.set_running_or_notify_cancel():
+        waiter = _waiting.get()
+        if not waiter.take():
             continue
-        if each.run_id in batch:  # Two branches of one Run. The second has not seen what the first did.
-            outcome.set_result(False)
+        if waiter.commit.run_id in batch:  # Two branches of one Run. The second has not seen what the first did.
+            waiter.answer(False)
         else:
-            batch[each.run_id] = each, outcome
+            batch[waiter.commit.run_id] = waiter
     return batch
 
 
@@ -72,10 +94,12 @@ def _write(batch: list[Commit]) -> set[UUID]:
     try:
         return commits.write(batch)
     except (DatabaseError, InterfaceError) as error:
+        pool.give_back()  # It may be broken.
         if isinstance(error, OperationalError | InterfaceError) and not time_limits.is_lock_timeout(error):
             raise
         # Nothing was written. Each command runs again by itself, so a bad row fails only its own.
         log.info("a batch of %d commits was refused (%s)", len(batch), type(error.__cause__).__name__)
         return set()
     finally:
-        pool.give_back()
+        if _waiting.empty():
+            pool.give_back()

@@ -5,7 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from engine.access.permissions import May
-from engine.db import sealing
+from engine.db import configuration, sealing
 from engine.protocol import exact
 from engine.protocol.errors import Denied, InvalidRequest, NotFound
 from engine.protocol.exact import Json
@@ -51,7 +51,7 @@ def accept(access: Access, incoming: Incoming) -> Accepted | NotYet:
     )
     key = incoming.idempotency_key and sealing.keyed_digest("call key", access.caller.id, incoming.idempotency_key)
 
-    with command(access.actor, May.CONTROL, access.project_id) as tx:
+    with command(access.actor, May.CONTROL, access.project_id) as tx, configuration.reading_once():
         if key and (earlier := repeats.by_key(key, under_key)):
             return Accepted(earlier, fingerprint, is_repeat=True)
         rows.lock_name(address)  # An equal call that arrives meanwhile waits here, and then finds this one.

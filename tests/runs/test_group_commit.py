@@ -82,6 +82,16 @@ def test_many_runs_share_one_statement_and_one_that_is_locked_delays_no_other(wo
     assert {run.status for run in runs} == {"COMPLETED"}
 
 
+def test_starts_and_heartbeats_share_a_statement_with_reports(world, together):
+    world.run(task()), world.run(task())
+    beating, ending = world.claim(), world.claim()
+
+    with together(world.start, world.start, lambda: beating.heartbeat(60_000), ending.complete) as (futures, batches):
+        started = [each.result(30) for each in futures][:2]
+
+    assert (batches, [run.status for run in started]) == ([(4, 4)], ["RUNNING", "RUNNING"])
+
+
 def test_a_row_that_the_database_refuses_fails_only_its_own_command(world, together, monkeypatch):
     runs = [world.run(task()) for _ in range(3)]
     bad, *_ = claims = [world.claim() for _ in runs]

@@ -363,6 +363,7 @@ def _empty_database():
         "django_migrations",
         "django_content_type",
         "auth_permission",
+        "rulith_configuration",
         Project._meta.db_table,
         Secret._meta.db_table,
     )

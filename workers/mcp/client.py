@@ -20,6 +20,7 @@ from workers.mcp.servers import Endpoint, Program
 
 MAX_PAGES = 100
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.05, 1
+LISTING_WAIT_SECONDS = 0.05  # For the listing before, so that a slow one holds up no other.
 _OTHER_PARTS = {"title": str, "annotations": dict, "outputSchema": dict}
 
 
@@ -36,6 +37,8 @@ class McpClient:
         self.server, self.timeout = server, timeout
         self._tools: dict[str, Json] | None = None
         self._listed_at = -math.inf
+        self._listing: asyncio.Task[dict[str, Json]] | None = None  # The latest, which may have ended.
+        self._has_listing_begun = True
         self._mirrors_arguments = False  # Whether this server is sent `x-mcp-header` arguments as headers too.
 
     def list_tools(self) -> dict[str, Json]:
@@ -50,7 +53,7 @@ class McpClient:
         if self._tools is not None and time.monotonic() - self._listed_at < max_age:
             return self._tools
         asked_at = time.monotonic()
-        tools, self._listed_at = portal.run(self._list_tools()), asked_at
+        tools, self._listed_at = portal.run(self._share_next_listing()), asked_at
         return tools
 
     def why_unusable(self, tool: str) -> str | None:
@@ -100,6 +103,18 @@ class McpClient:
             return mcp_param_headers(wanted, json.loads(exact.dumps(arguments))) if wanted else {}
         except UnicodeEncodeError:
             raise NoResult("an argument for a header holds half a surrogate pair", harmless=True) from None
+
+    async def _share_next_listing(self) -> dict[str, Json]:
+        """A write needs a listing that began after it asked. All who ask while one is under way share the next."""
+        if self._listing is None or self._has_listing_begun:
+            self._listing, self._has_listing_begun = asyncio.create_task(self._list_after(self._listing)), False
+        return await self._listing
+
+    async def _list_after(self, earlier: asyncio.Task[dict[str, Json]] | None) -> dict[str, Json]:
+        if earlier and not earlier.done():
+            await asyncio.wait([earlier], timeout=LISTING_WAIT_SECONDS)
+        self._has_listing_begun = True
+        return await self._list_tools()
 
     async def _list_tools(self) -> dict[str, Json]:
         tools, cursors = dict[str, Json](), list[Any]()

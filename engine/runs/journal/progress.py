@@ -1,6 +1,6 @@
 """A Job's running totals, kept on its row so that a step never reads the whole journal."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -43,10 +43,10 @@ def of(job: Job) -> Progress:
 
 
 def update(job: Job, **changes: Any) -> None:
-    job.progress = vars(replace(of(job), **changes))
+    job.progress = vars(Progress(**vars(of(job)) | changes))
 
 
 def last_call(unit: Unit, job: Job) -> Call | None:
     """Calls run one after another, so only this one can be unfinished."""
-    call_id = of(job).last_call
+    call_id = of(job).last_call if job.progress else None
     return unit.get(Call, UUID(call_id)) if call_id else None

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
+from functools import lru_cache
 from uuid import UUID
 
 from engine.access.models import Project
@@ -39,12 +40,17 @@ def key(project_id: UUID, *parts: str) -> str:
     return sealing.keyed_digest("total", project_id, *parts)
 
 
+@lru_cache(maxsize=1024)
+def _spend_key(project_id: UUID, period: str) -> str:
+    return key(project_id, "model spend", period)
+
+
 def of_spend(project: Project, usd: Decimal, now: datetime) -> list[Share]:
     """A model call's shares. Its name is one that no document's limit can have."""
     caps = {"day": project.daily_usd, "month": project.monthly_usd}
     return [
         Share(
-            key(project.id, "model spend", limits.period(every, now)),
+            _spend_key(project.id, limits.period(every, now)),
             usd,
             most,
             every,
