@@ -105,7 +105,8 @@ def production(reader, page):
 
 
 def upgrade(reader, page):
-    left_out = {"git pull && make install": "It needs a newer release. tests/upgrade goes from each release to this."}
+    install = "(cd /path/to/rulith && git pull && make install)"
+    left_out = {install: "It needs a newer release. tests/upgrade goes from each release to this."}
 
     reader.follow(page, bold={"ctrl-c": reader.stop_rulith}, left_out=left_out)
 

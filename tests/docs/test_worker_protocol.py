@@ -6,7 +6,8 @@ import re
 from tests.docs.reader import ROOT
 from tests.support.documents import SHOP_TOOLS, agent, task
 
-TURN, PROPOSAL = map(json.loads, re.findall(r"```json\n(.*?)```", (ROOT / "docs/workers.md").read_text(), re.S))
+PAGE = (ROOT / "docs/workers.md").read_text()
+TURN, PROPOSAL, ANSWER = map(json.loads, re.findall(r"```json\n(.*?)```", PAGE, re.S))
 
 
 def test_a_changed_call_is_sent_as_the_journal_holds_it_and_the_next_job_comes_with_the_completion(world):
@@ -28,6 +29,7 @@ def test_a_changed_call_is_sent_as_the_journal_holds_it_and_the_next_job_comes_w
     assert (as_changed["request"]["arguments"]["amount"], api.post(steps, as_changed)["state"]) == (80, "STARTED")
 
     api.post(steps, as_changed | {"state": "COMPLETED", "result": {"content": "Paid."}})
-    completion = {"workerId": "worker-1", "variables": {"answer": "Done."}, "then": fetch}
+    assert list(ANSWER["variables"]) == [job["agentWork"]["resultVariable"]]
+    completion = ANSWER | {"then": fetch}
     first, repeat = (api.post(f"/external-tasks/{job['id']}/complete", completion) for _ in range(2))
     assert ([each["topicName"] for each in first], repeat) == (["work"], None)

@@ -9,7 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from engine.protocol import exact
-from engine.protocol.documents import yaml_text
+from engine.protocol.documents import writing, yaml_text
 from engine.protocol.documents.problems import Path, Unreadable
 from engine.protocol.errors import InvalidRequest
 
@@ -64,7 +64,7 @@ def _remarks(source: str, key: Any, value: Any) -> str:
 def as_yaml(text: str) -> str:
     if "\n" in text and text == text.lstrip() and text.replace("\n", "").isprintable():
         return "|\n" + text.rstrip()
-    return text if _PLAIN.fullmatch(text) and text.lower() not in ("true", "false", "null") else exact.readable(text)
+    return writing.quoted(text)
 
 
 def read(text: str, what: str) -> Any:
