@@ -13,10 +13,7 @@ from benchmarks import installation
 from tests.support import documents, vendors
 
 REQUESTS, LIMIT_SECONDS = 2000, 300
-# Each lease is renewed when a third of it has passed. The default of 30 s would mean 200 heartbeats a second, which a
-# worker that shares its core cannot keep up.
-LEASE_SECONDS = 90
-HOLD_SECONDS = LEASE_SECONDS / 3 + 5  # Long enough for a round of heartbeats.
+HOLD_SECONDS = 45  # Longer than a lease, so each one must have been renewed.
 MAX_MEGABYTES, MAX_CONNECTIONS = 1024, 20
 
 
@@ -46,7 +43,6 @@ def main() -> None:
             driver.start(ENGINE, DEFAULT_PROJECT, "flow", {})
         settings = {
             "RULITH_AGENT_MAX_TASKS": str(REQUESTS),
-            "RULITH_AGENT_LOCK_DURATION_MS": str(LEASE_SECONDS * 1000),
             "RULITH_AGENT_MAX_TIMEOUT_MS": str(LIMIT_SECONDS * 1000),
             "PGAPPNAME": "measured",
         }
