@@ -80,6 +80,8 @@ def _keep_writing() -> None:
 def _next_batch() -> dict[UUID, _Waiter]:
     batch: dict[UUID, _Waiter] = {}
     while not batch or (len(batch) < MOST_AT_ONCE and not _waiting.empty()):
+        if not batch and _waiting.empty():
+            pool.give_back()  # The connection is kept from one batch to the next, but never while there is no work.
         waiter = _waiting.get()
         if not waiter.take():
             continue
@@ -100,6 +102,3 @@ def _write(batch: list[Commit]) -> set[UUID]:
         # Nothing was written. Each command runs again by itself, so a bad row fails only its own.
         log.info("a batch of %d commits was refused (%s)", len(batch), type(error.__cause__).__name__)
         return set()
-    finally:
-        if _waiting.empty():
-            pool.give_back()

@@ -2,10 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from uuid import uuid4
 
 import psycopg
 import pytest
 
+from engine.access.models import Project
 from engine.db import configuration, prepared
 from engine.protocol.errors import StepRejected
 from engine.runs.commit_counts import Outcome
@@ -44,6 +46,14 @@ def test_the_revision_changes_with_the_commit_and_two_writers_do_not_wait_for_ea
         between = revision()
 
     assert len({*before, *between, *revision()}) == 3
+
+
+def test_following_a_change_of_retention_keeps_the_revision(world):
+    before = revision()
+
+    Project.objects.update(retention_checked_to=uuid4())
+
+    assert revision() == before
 
 
 def test_a_second_turn_reads_no_configuration(world, monkeypatch):

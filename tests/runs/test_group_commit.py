@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import psycopg
 import pytest
-from django.db import DataError
+from django.db import DataError, connections
 
 from engine.db.pool import borrowed_connection
 from engine.protocol.errors import StepRejected
@@ -106,6 +106,23 @@ def test_a_row_that_the_database_refuses_fails_only_its_own_command(world, toget
         assert [type(each.exception(30)) for each in futures] == [DataError, type(None), type(None)]
 
     assert [run.status for run in runs] == ["RUNNING", "COMPLETED", "COMPLETED"]
+
+
+def test_the_writer_returns_its_connection_when_all_who_waited_behind_a_slow_write_have_left(world, monkeypatch):
+    world.run(task())
+    claim, write, held = world.claim(), commits.write, []
+
+    def slowly(batch):
+        written = write(batch)
+        writer._waiting.put(gone := writer._Waiter(Plug))
+        gone.take()
+        held.append(connections["default"])
+        return written
+
+    monkeypatch.setattr(commits, "write", slowly)
+    claim.complete()
+
+    wait_until(lambda: held[0].connection is None)
 
 
 def test_two_branches_of_one_run_in_one_batch_both_count(world, together):
