@@ -8,7 +8,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import contextmanager
-from itertools import cycle
+from itertools import cycle, islice
 from pathlib import Path
 from threading import Event, Thread
 
@@ -24,6 +24,8 @@ from tests.support.world import RULITH, Client, free_port, rulith, wait_until
 
 LEASE_SECONDS = 4
 HELD_UP_SECONDS = 30
+# What the relay sees of each. A shared commit is one statement, with no COMMIT after it.
+A_COMMIT, A_SHARED_COMMIT, A_TIMER_FIRING = b"COMMIT", b'"configuration":', b'"update_runs_timer"'
 CELERY = [sys.executable, "-m", "celery", "--app", "rulith.celery", "worker", "--pool=threads", "--concurrency=16"]
 
 
@@ -113,8 +115,8 @@ class Cluster:
             self.thawed_at, self.frozen = time.monotonic(), None
 
     def stall_connections(self, count):
-        """Each carries out its next COMMIT, and never hears of that or of anything else."""
-        self.relay.triggers += [b"COMMIT"] * count
+        """Each carries out its next statement of one of three kinds, and never hears of that or of anything else."""
+        self.relay.triggers += islice(cycle([A_COMMIT, A_SHARED_COMMIT, A_TIMER_FIRING]), count)
         time.sleep(self.stuck_seconds)
         self.relay.triggers.clear()
         self.relay.drop_stalled()

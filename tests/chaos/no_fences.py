@@ -24,5 +24,6 @@ def _reserve_after_the_fact(unit, job, agent, call, report, reserve=budgets.rese
 outcomes.ask_a_person = _guess
 approvals.ask = _approve_unasked
 approvals.are_given = lambda unit, call, required: not required or call.state == CallState.APPROVED
+approvals.given_at = lambda unit, call: call.created_at
 budgets.reserve = _reserve_after_the_fact
 unused = handler("unused")(lambda job: {})
