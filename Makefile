@@ -75,6 +75,7 @@ test-local-model: .venv/.test
 bench: .venv/.bench .venv/fastmcp/.peer .venv/contextforge/.peer
 	@for name in $(BENCH); do echo; echo "== $$name"; $(BIN)/python -m benchmarks.$$name; done
 	$(BIN)/pytest -q -m slow tests/cases/test_storage.py
+	$(if $(RETAIL),$(BIN)/python -m benchmarks.retail_cases "$(RETAIL)")
 
 # Needs uv. The files hold versions and no addresses.
 pins:
