@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from contextlib import suppress
 
 import httpx
@@ -39,6 +40,9 @@ def main(url):
         oauth = ClientCredentials(token_url(url), given["client_id"], given["client_secret"], {}, Network())
     client = McpClient(Endpoint(url, oauth=oauth), 10)
     tools = client.list_tools()
+    # The SDK opens its standing GET stream in the background. If that arrives just after a call, the scenario
+    # sse-retry takes it for a reconnection that came too early. In real use a model's turn lies in between.
+    time.sleep(0.5)
     for name, arguments in [(each["name"], each["arguments"]) for each in given.get("toolCalls", [])] or calls(tools):
         with suppress(Fault):  # The suite judges what it received.
             print(name, client.call(name, arguments, writes=True).text())
